@@ -1,0 +1,49 @@
+"""Test tensor arithmetic from YAML specs, on any backend, without hand-picked tolerances.
+
+pytest imports this package in every project where it is installed, so each name is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from specrun.version import __version__
+
+if TYPE_CHECKING:
+    from specrun.api import assert_accurate, run
+    from specrun.backends.arrays import ArrayBackend
+    from specrun.backends.base import Backend, BackendInfo, Call, Gap
+    from specrun.backends.kernels import Kernels
+    from specrun.engine.result import Result
+    from specrun.errors import BackendUnavailableError, SpecError, SpecrunError, Unsupported, UsageError
+    from specrun.numerics.modes import Traits
+
+__all__ = [
+    "ArrayBackend",
+    "Backend",
+    "BackendInfo",
+    "BackendUnavailableError",
+    "Call",
+    "Gap",
+    "Kernels",
+    "Result",
+    "SpecError",
+    "SpecrunError",
+    "Traits",
+    "Unsupported",
+    "UsageError",
+    "__version__",
+    "assert_accurate",
+    "run",
+]
+_HOMES = {
+    **dict.fromkeys(("assert_accurate", "run"), "api"),
+    **dict.fromkeys(("Backend", "BackendInfo", "Call", "Gap"), "backends.base"),
+    **{"ArrayBackend": "backends.arrays", "Kernels": "backends.kernels"},
+    **{"Result": "engine.result", "Traits": "numerics.modes"},
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'specrun' has no attribute {name!r}")
+    return getattr(import_module(f"specrun.{_HOMES.get(name, 'errors')}"), name)

@@ -1,0 +1,158 @@
+"""What a backend is asked, and what it must answer."""
+
+import platform
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from specrun.errors import RejectedError, RejectionKind, Unsupported
+from specrun.numerics.formats import Array
+from specrun.numerics.modes import Mode, Traits
+from specrun.program.graph import Program, Step
+from specrun.tensors.tensor import Tensor
+
+FEATURES = {
+    "tf32": "`precision: tf32` really narrows the operands of products",
+    "compiler": "the program is compiled before it runs",
+    "autodiff": "it differentiates programs",
+}
+DEVICES = ("cpu", "cuda", "rocm")
+ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+
+_REJECTIONS: tuple[tuple[RejectionKind, str], ...] = (
+    (
+        "value",
+        r"out of (range|bounds)|appears multiple times|repeated|duplicate|(must|should) be (non-negative|positive)",
+    ),
+    ("dtype", r"dtype|scalar type|not implemented for '|[Tt]ype ?(mismatch|[Ee]rror)|[Ii]nput type"),
+    ("shape", r"[Ss]hape|[Ss]ize|[Dd]imension|broadcast|channels|\d-?D\b|rank"),
+    ("value", r"[Ii]nvalid|not supported"),
+)
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    """All that is known of a backend outside its worker."""
+
+    name: str
+    device: str = "cpu"
+    compute_capability: tuple[int, int] | None = None
+    """NVIDIA only."""
+    hardware: str = ""
+    simulated: bool = False
+    arch: str = ARCHITECTURES.get(platform.machine().lower(), platform.machine())
+    features: frozenset[str] = frozenset()
+    memory: int | None = None
+    """The device's, in bytes. None for the host's."""
+    traits: Traits = field(default_factory=Traits)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """By package; the first is the framework that known failures refer to."""
+    threads: int = 1
+    lacks: tuple[str, ...] = ()
+    composed: frozenset[str] = frozenset()
+    """The ops that the adapter has to put together from others."""
+    base: str | None = None
+    """For a user's kernels, the backend that runs the other ops."""
+    kernels: Mapping[str, frozenset[str] | None] | None = None
+    """For a user's kernels, the dtypes that each takes, or None for all."""
+
+    def is_named(self, name: str) -> bool:
+        """`jax` names `jax:cuda` too, and a base's name its kernels."""
+        return any(own == name or own.startswith(f"{name}:") for own in (self.name, self.base) if own)
+
+    def has_kernel_for(self, step: Step) -> bool:
+        if not self.kernels or step.op not in self.kernels:
+            return False
+        dtypes = self.kernels[step.op]
+        return dtypes is None or (bool(step.operand_types) and step.operand_types[0].dtype.name in dtypes)
+
+    def selects(self, program: Program) -> bool:
+        """A user's kernels run only the cases that call one of them."""
+        return self.kernels is None or any(map(self.has_kernel_for, program.all_steps()))
+
+
+class Call(NamedTuple):
+    program: Program
+    inputs: tuple[Tensor, ...]
+    mode: Mode
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that a framework cannot do. It applies to a step when all the conditions that it sets hold."""
+
+    what: str
+    """Completes "the backend lacks ...". """
+    ops: Collection[str] = ()
+    dtypes: Collection[str] = ()
+    """Of any operand or result."""
+    when: Callable[[Step], bool] | None = None
+
+    def applies(self, step: Step) -> bool:
+        if self.ops and step.op not in self.ops:
+            return False
+        if self.dtypes and not any(
+            x and x.dtype.name in self.dtypes for x in (*step.operand_types, *step.result_types)
+        ):
+            return False
+        return self.when is None or self.when(step)
+
+
+class Backend(ABC):
+    """A backend's constructor raises `BackendUnavailableError` if it cannot run here.
+
+    Every method but `lacks` is called inside `configured`. `Unsupported` from `run` skips the case; from the
+    methods after it, it leaves one check unapplied. Any other exception is a failure.
+    """
+
+    info: BackendInfo
+    gaps: Sequence[Gap] = ()
+
+    def lacks(self, call: Call) -> str | None:
+        """What the backend would need for this call and does not have."""
+        return next((gap.what for step in self.own_steps(call.program) for gap in self.gaps if gap.applies(step)), None)
+
+    def own_steps(self, program: Program) -> Iterator[Step]:
+        """All steps, at any depth, that no kernel of the user's stands for."""
+        for step in program.steps:
+            if not self.info.has_kernel_for(step):
+                yield step
+                if step.body is not None:
+                    yield from self.own_steps(step.body)
+
+    def configured(self, mode: Mode) -> AbstractContextManager[None]:
+        """Sets the framework's switches for one case, and restores them whatever happens in it."""
+        return nullcontext()
+
+    @abstractmethod
+    def run(self, call: Call) -> Sequence[Array]:
+        """The outputs, bit for bit, as NumPy arrays. Raises `ContractError` if an input was written to."""
+
+    def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
+        """For a program with one output: the gradients by the inputs at these positions, one row for each cotangent."""
+        raise Unsupported("the backend does not differentiate")
+
+    def flops(self, call: Call) -> int:
+        raise Unsupported("the backend counts no FLOPs")
+
+    def ir(self, call: Call, dialect: str | None) -> str:
+        raise Unsupported("the backend has no compiler text")
+
+    def engines(self, call: Call) -> tuple[int, int]:
+        """How many compiled programs were built for the call, and how many it ran."""
+        raise Unsupported("the backend builds no engines")
+
+    def rejection_kind(self, error: Exception) -> RejectionKind | None:
+        """What an exception from `run` objects to, if it is the framework refusing the call."""
+        if isinstance(error, RejectedError):
+            return error.kind
+        if isinstance(error, NameError | AttributeError | KeyError | ImportError | MemoryError):
+            return None
+        return next((kind for kind, pattern in _REJECTIONS if re.search(pattern, str(error))), None)
+
+    def is_healthy(self) -> bool:
+        """Asked after an exception. If not, the worker is replaced."""
+        return True

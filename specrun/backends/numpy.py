@@ -1,0 +1,77 @@
+"""The reference backend: each op's exact value, rounded once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from specrun.backends.arrays import ArrayBackend
+from specrun.backends.base import BackendInfo, Call
+from specrun.errors import ContractError, Unsupported
+from specrun.numerics.convert import narrow, widen
+from specrun.numerics.formats import Array, type_of
+from specrun.numerics.modes import NARROWED_FORMATS, Mode, Rules
+from specrun.ops import OPS
+from specrun.program import oracle
+from specrun.program.derivation import gradient_program
+from specrun.program.graph import Program, Step
+from specrun.tensors.layouts import Storage
+
+
+class NumpyBackend(ArrayBackend):
+    def __init__(self, variant: str | None = None) -> None:
+        features = frozenset({"tf32", "autodiff"})
+        self.info = BackendInfo("numpy", features=features, versions={"numpy": np.__version__})
+        self.rules = Rules()
+
+    def has_op(self, name: str) -> bool:
+        return True
+
+    @contextmanager
+    def configured(self, mode: Mode) -> Iterator[None]:
+        before, self.rules = self.rules, Rules(narrowing=NARROWED_FORMATS.get(mode.precision))
+        try:
+            yield
+        finally:
+            self.rules = before
+
+    def upload(self, storage: Storage) -> tuple[Array, Array]:
+        return storage.view, storage.buffer
+
+    def download(self, array: Any) -> Array:
+        if not isinstance(array, np.ndarray | np.generic):
+            raise ContractError(f"a result is a {type(array).__name__}, not a NumPy array")
+        return np.asarray(array)
+
+    def apply(self, step: Step, operands: list[Any]) -> Sequence[Array]:
+        operands = [None if operand is None else self.download(operand) for operand in operands]
+        types = tuple(None if operand is None else type_of(operand) for operand in operands)
+        if types != step.operand_types:
+            shown = (", ".join(map(str, side)) for side in (types, step.operand_types))
+            raise ContractError("{} was given {} in place of {}".format(step.op, *shown))
+        if step.body is None:
+            OPS[step.op].infer(*types, **dict(step.attributes))
+        else:
+            self._refuse_kernels(step.body)
+        wide = [None if operand is None else widen(operand) for operand in operands]
+        results = oracle.step_values(step, wide, self.rules)
+        # A kernel may be handed the result, and has the right to a plain, writable array.
+        return [np.array(narrow(x, dtype), order="C") for x, (dtype, _) in zip(results, step.result_types)]
+
+    def _refuse_kernels(self, program: Program) -> None:
+        if any(map(self.info.has_kernel_for, program.all_steps())):
+            raise Unsupported("a NumPy kernel cannot be differentiated")
+
+    def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
+        self._refuse_kernels(call.program)
+        program, inputs = gradient_program(call.program, wrt), [tensor.wide for tensor in call.inputs]
+        rows = [oracle.reference(program, [*inputs, np.asarray(row)], self.rules) for row in widen(cotangents)]
+        return [narrow(np.stack(column), dtype) for column, (dtype, _) in zip(zip(*rows), program.output_types)]
+
+    def flops(self, call: Call) -> int:
+        """A multiplication and an addition for each term of a product or convolution; other ops count nothing."""
+        steps = [step for step in call.program.all_steps() if step.body is None]
+        if any(step.op == "vjp" for step in call.program.all_steps()) or self.info.kernels:
+            raise Unsupported("the reference counts the FLOPs of its own forward products only")
+        return sum(2 * OPS[step.op].products(oracle.site_of(step, self.rules)) for step in steps)

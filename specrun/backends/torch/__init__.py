@@ -1,0 +1,1 @@
+"""PyTorch: eager on a CPU or a GPU, and compiled."""

@@ -1,0 +1,153 @@
+"""The `torch` and `cuda` backends: one adapter, with the device as a parameter."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from specrun.backends.arrays import ArrayBackend
+from specrun.backends.base import BackendInfo, Call
+from specrun.backends.torch import switches, transfer
+from specrun.backends.torch.functions import COMPOSED, FUNCTIONS
+from specrun.backends.torch.gaps import gaps_on
+from specrun.errors import BackendUnavailableError, ContractError, Unsupported
+from specrun.numerics.formats import Array, DType
+from specrun.numerics.modes import Mode, Traits
+from specrun.tensors.layouts import Storage, store
+
+
+class TorchBackend(ArrayBackend):
+    functions = FUNCTIONS
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.gaps = device, gaps_on(device)
+        self.info = BackendInfo(
+            "torch" if device.type == "cpu" else "cuda",
+            threads=torch.get_num_threads(),
+            lacks=tuple(gap.what for gap in self.gaps),
+            composed=COMPOSED,
+            **(_describe_gpu(device) if device.type == "cuda" else _describe_cpu()),
+        )
+
+    def lacks(self, call: Call) -> str | None:
+        for dtype, _ in (*call.program.input_types, *call.program.output_types):
+            if dtype not in transfer.TORCH_DTYPES:
+                return f"the dtype {dtype}"
+        return super().lacks(call)
+
+    def configured(self, mode: Mode) -> AbstractContextManager[None]:
+        return switches.configured(mode)
+
+    def native_dtype(self, dtype: DType) -> Any:
+        return transfer.TORCH_DTYPES[dtype]
+
+    def upload(self, storage: Storage) -> tuple[torch.Tensor, torch.Tensor]:
+        return transfer.upload(storage, self.device)
+
+    def download(self, array: Any) -> Array:
+        if not isinstance(array, torch.Tensor):
+            raise ContractError(f"a result is a {type(array).__name__}, not a torch tensor")
+        if array.device != self.device:
+            raise ContractError(f"a result is on {array.device}, not on {self.device}")
+        if self.device.type == "cuda":
+            # A kernel may have launched on a stream of its own, and its faults belong to this case.
+            torch.cuda.synchronize(self.device)
+        return transfer.download(array)
+
+    def vjp(self, function: Callable[..., Any], primals: Sequence[Any], cotangent: Any) -> Sequence[Any]:
+        nested = any(x.requires_grad for x in (*primals, cotangent))
+        leaves = [x.view_as(x) if x.requires_grad else x.detach().requires_grad_() for x in primals]
+        return self._backward(function(*leaves), leaves, cotangent, nested)
+
+    def _backward(self, output: Any, leaves: Sequence[Any], cotangent: Any, nested: bool = False) -> list[Any]:
+        if not output.requires_grad:
+            if self.info.kernels:
+                raise Unsupported("the kernel's result has no gradient; wrap it in a torch.autograd.Function")
+            return [torch.zeros_like(leaf) for leaf in leaves]
+        if output.shape != cotangent.shape or output.dtype != cotangent.dtype:
+            raise ContractError(f"the value to differentiate is {output.dtype}{list(output.shape)}")
+        # torch.autograd.grad ends in this call, after a check of the shapes that takes half a second to import.
+        engine: Any = torch.autograd.Variable._execution_engine
+        grads = engine.run_backward((output,), (cotangent,), True, nested, tuple(leaves), True, accumulate_grad=False)
+        return [torch.zeros_like(leaf) if grad is None else grad for grad, leaf in zip(grads, leaves)]
+
+    def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
+        def work(inputs: list[Any]) -> list[Array]:
+            for position in wrt:
+                inputs[position] = inputs[position].detach().requires_grad_()
+            (output,), leaves = self.evaluate(call.program, inputs), [inputs[position] for position in wrt]
+            rows = [self._backward(output, leaves, row) for row in self.upload(store(cotangents, "contiguous"))[0]]
+            return [self.download(torch.stack(column)) for column in zip(*rows)]
+
+        return self.on_inputs(call, work)
+
+    def flops(self, call: Call) -> int:
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with FlopCounterMode(display=False) as counter:
+            TorchBackend.run(self, call)
+        return int(counter.get_total_flops())
+
+    def is_healthy(self) -> bool:
+        """A device-side assert or an illegal access breaks every later call, though the process lives on."""
+        try:
+            return bool(torch.ones(1, device=self.device).item())
+        except RuntimeError:
+            return False
+
+
+def _describe_cpu() -> dict[str, Any]:
+    return {
+        "hardware": f"CPU with {torch.backends.cpu.get_cpu_capability()}",
+        "features": frozenset({"autodiff"}),
+        "versions": {"torch": str(torch.__version__)},
+    }
+
+
+def gpu_traits(device: torch.device) -> Traits:
+    return Traits(
+        convolution_transforms=True,
+        default_matmul_precision="tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
+        default_convolution_precision="tf32",
+    )
+
+
+def _describe_gpu(device: torch.device) -> dict[str, Any]:
+    card = torch.cuda.get_device_properties(device)
+    # ROCm reports capabilities too, which say nothing about NVIDIA's arithmetic.
+    rocm, capability = torch.version.hip, (card.major, card.minor)
+    has_tf32 = not rocm and capability >= (8, 0) and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    return {
+        "device": "rocm" if rocm else "cuda",
+        "compute_capability": None if rocm else capability,
+        "hardware": card.name,
+        "memory": card.total_memory,
+        "features": frozenset({"autodiff", "tf32"} if has_tf32 else {"autodiff"}),
+        "traits": gpu_traits(device),
+        "versions": {"torch": str(torch.__version__), "hip" if rocm else "cuda": str(rocm or torch.version.cuda)},
+    }
+
+
+def gpu(index: str | None) -> torch.device:
+    """The chosen GPU, made current, or the reason why there is none."""
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        raise BackendUnavailableError(f"no GPU can be used: this torch ({torch.__version__}) was built without CUDA")
+    # cuBLAS reads this when it starts, and is not deterministic without it in older releases.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    count, number = torch.cuda.device_count() if torch.cuda.is_available() else 0, int(index or 0)
+    if not count:
+        raise BackendUnavailableError("no GPU can be used: torch finds none; check the driver and CUDA_VISIBLE_DEVICES")
+    if number >= count:
+        raise BackendUnavailableError(f"there is no GPU {number}: torch finds {count}, counted from 0")
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
+
+
+def on_cpu(variant: str | None = None) -> TorchBackend:
+    return TorchBackend(torch.device("cpu"))
+
+
+def on_gpu(index: str | None = None) -> TorchBackend:
+    return TorchBackend(gpu(index))

@@ -1,0 +1,114 @@
+"""What torch cannot do. A case that needs one of these is skipped; any other exception is a failure."""
+
+import torch
+
+from specrun.backends.base import Gap
+from specrun.backends.torch.transfer import TORCH_DTYPES
+from specrun.numerics.formats import DTYPES
+from specrun.ops import OPS
+from specrun.ops.product import is_swapped
+from specrun.program.graph import Step
+
+_MISSING = {name for name, dtype in DTYPES.items() if dtype not in TORCH_DTYPES}
+_FLOAT8 = {name for name in DTYPES if name.startswith("float8")}
+_INTEGERS = {name for name, dtype in DTYPES.items() if dtype.kind == "int"}
+_WIDE_UNSIGNED = {"uint16", "uint32", "uint64"}
+_COMPLEX = {"complex64", "complex128"}
+_CONVOLUTIONS = {name for name, op in OPS.items() if op.family == "convolution"}
+_NORMS = {name for name, op in OPS.items() if op.family == "normalisation"}
+_STORAGE_OPS = {"cast", "bitcast", "constant", "reshape", "transpose", "squeeze", "broadcast_to", "slice", "concat"}
+_FLOAT8_OPS = {*_STORAGE_OPS, "matmul", "scaled_matmul", "quantize", "dequantize", "reduce_precision"}
+
+
+def _is_arithmetic(step: Step, allowed: set[str]) -> bool:
+    return step.body is None and step.op not in allowed
+
+
+def _steps_backward(step: Step) -> bool:
+    return any(isinstance(entry, tuple) and (entry[2] or 1) < 0 for entry in dict(step.attributes)["index"])
+
+
+def _sets_overflow(step: Step) -> bool:
+    overflow, dtype = dict(step.attributes)["overflow"], step.result_types[0].dtype
+    return overflow == "saturate" or (overflow == "nonfinite" and not dtype.format.has_infinity)
+
+
+def _changes_dtype(step: Step) -> bool:
+    return len({x.dtype for x in (*step.operand_types[:2], *step.result_types)}) > 1
+
+
+def _is_plain_batch(step: Step) -> bool:
+    a, b = step.operand_types[:2]
+    return bool(a.rank == b.rank and a.rank in (2, 3) and a.shape[:-2] == b.shape[:-2])
+
+
+def _lacks_initial(step: Step) -> bool:
+    initial = step.operand_types[2]
+    fits = initial is None or (initial.dtype is step.result_types[0].dtype and step.operand_types[0].dtype.bits > 8)
+    return initial is not None and not (fits and _is_plain_batch(step))
+
+
+def _lacks_mixed_product(step: Step, on_gpu: bool) -> bool:
+    a, b, out = (x.dtype.name for x in (*step.operand_types[:2], *step.result_types))
+    if not _changes_dtype(step) or a in _FLOAT8:
+        return False
+    if (a, b, out) == ("int8", "int8", "int32"):
+        return on_gpu or step.operand_types[0].rank != 2 or not _is_plain_batch(step)
+    return not (on_gpu and a == b and a in ("float16", "bfloat16") and out == "float32" and _is_plain_batch(step))
+
+
+def _lacks_float8_product(step: Step, device: torch.device) -> bool:
+    """`torch._scaled_mm` is the one product of narrow floats, and it is particular about its operands."""
+    a, b, *scales = step.operand_types
+    attributes, names = dict(step.attributes), {a.dtype.name, b.dtype.name}
+    if step.op == "matmul" and not (names | {step.result_types[0].dtype.name}) & _FLOAT8:
+        return False
+    if not names <= {"float8_e4m3fn", "float8_e5m2"} or (a.rank, b.rank) != (2, 2) or not (a.size and b.size):
+        return True
+    if step.result_types[0].dtype.name not in ("float16", "bfloat16", "float32") or attributes.get("block"):
+        return True
+    if any(scale and (scale.dtype.name != "float32" or scale.size != 1) for scale in scales):
+        return True
+    if device.type != "cuda":
+        return False
+    # cuBLASLt takes a row-major by a column-major matrix; a layout other than that is refused when the case runs.
+    k = a.shape[0 if step.op == "matmul" and is_swapped(attributes, "a") else 1]
+    aligned = k % 16 == 0 and step.result_types[0].shape[1] % 16 == 0
+    return not aligned or names == {"float8_e5m2"} or torch.cuda.get_device_capability(device) < (8, 9)
+
+
+def _mixes_parameters(step: Step, on_gpu: bool) -> bool:
+    x, *others = (operand.dtype.name for operand in step.operand_types if operand)
+    parameters = set(others[:3] if step.op == "batch_norm_grad" else others)
+    if parameters <= {x}:
+        return False
+    return parameters != {"float32"} or step.op == "rms_norm" or (on_gpu and step.op == "layer_norm")
+
+
+def _differentiates(step: Step, ops: set[str]) -> bool:
+    return step.body is not None and step.op == "vjp" and not ops.isdisjoint(step.body.op_names)
+
+
+def gaps_on(device: torch.device) -> list[Gap]:
+    on_gpu = device.type == "cuda"
+    gaps = [
+        Gap("the ops cbrt and fma", {"cbrt", "fma"}),
+        Gap("dtypes below 8 bits, and some float8 formats", dtypes=_MISSING),
+        Gap("arithmetic in float8", dtypes=_FLOAT8, when=lambda step: _is_arithmetic(step, _FLOAT8_OPS)),
+        Gap("arithmetic in uint16, uint32 and uint64", (), _WIDE_UNSIGNED, lambda s: _is_arithmetic(s, _STORAGE_OPS)),
+        Gap("slices with a negative step", {"slice"}, when=_steps_backward),
+        Gap("a choice of what a cast does on overflow", {"cast"}, when=_sets_overflow),
+        Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64"}),
+        Gap("`initial` but for matrices, or equal batches, of one dtype", {"matmul"}, when=_lacks_initial),
+        Gap("most products with another `out_dtype`", {"matmul"}, when=lambda step: _lacks_mixed_product(step, on_gpu)),
+        Gap(
+            "float8 products but of two matrices with a float32 scale each",
+            {"matmul", "scaled_matmul"},
+            when=lambda step: _lacks_float8_product(step, device),
+        ),
+        Gap("integer convolutions", _CONVOLUTIONS, _INTEGERS),
+        Gap("complex convolution gradients as ops", {name for name in _CONVOLUTIONS if "backprop" in name}, _COMPLEX),
+        Gap("most norms with parameters of another dtype", _NORMS, when=lambda step: _mixes_parameters(step, on_gpu)),
+        Gap("the gradient of reduce_precision", when=lambda step: _differentiates(step, {"reduce_precision"})),
+    ]
+    return [*gaps, Gap("integer matrix products on a GPU", {"matmul"}, _INTEGERS)] if on_gpu else gaps

@@ -1,0 +1,26 @@
+"""`engines`: how many compiled programs were built, and how many one call ran."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
+from specrun.checks.trial import Trial
+
+
+@dataclass(frozen=True)
+class Engines(Check):
+    key, per_output = "engines", False
+    built: int | None
+    run: int | None
+
+    @classmethod
+    def read(cls, arguments: Arguments, subject: Subject) -> Self:
+        built, run = arguments.get("built"), arguments.get("run")
+        if not (built or run):
+            arguments.fail("engines needs built, run or both")
+        return cls(built.integer(0) if built else None, run.integer(0) if run else None)
+
+    def judge(self, trial: Trial, output: str) -> Verdict:
+        counts = zip(("built", "ran"), trial.asked.engines(trial.call), (self.built, self.run))
+        faults = [f"{verb} {count} engine(s), not {want}" for verb, count, want in counts if want not in (None, count)]
+        return verdict(not faults, f"the backend {', and '.join(faults)}")

@@ -1,0 +1,21 @@
+"""`flops`: the backend's own counter says so."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
+from specrun.checks.trial import Trial
+
+
+@dataclass(frozen=True)
+class Flops(Check):
+    key, per_output = "flops", False
+    count: int
+
+    @classmethod
+    def read(cls, arguments: Arguments, subject: Subject) -> Self:
+        return cls(arguments.integer(0))
+
+    def judge(self, trial: Trial, output: str) -> Verdict:
+        counted = trial.asked.flops(trial.call)
+        return verdict(counted == self.count, f"the backend counts {counted:,} FLOPs, not {self.count:,}")

@@ -1,0 +1,37 @@
+"""`ir`: the compiler's text holds, or lacks, something."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
+from specrun.checks.trial import Trial
+
+_SHOWN_LINES = 40
+
+
+@dataclass(frozen=True)
+class Ir(Check):
+    key, per_output = "ir", False
+    contains: tuple[str, ...]
+    lacks: tuple[str, ...]
+    dialect: str | None
+
+    @classmethod
+    def read(cls, arguments: Arguments, subject: Subject) -> Self:
+        contains, lacks = (
+            tuple(item.text() for item in given.one_or_many()) if given else ()
+            for given in map(arguments.get, ("contains", "lacks"))
+        )
+        if not (contains or lacks) or "" in contains:
+            arguments.fail("ir needs some text under contains or lacks")
+        dialect = arguments.get("dialect")
+        return cls(contains, lacks, dialect.text() if dialect else None)
+
+    def judge(self, trial: Trial, output: str) -> Verdict:
+        text = trial.asked.ir(trial.call, self.dialect)
+        if not text.strip():
+            return Verdict("failed", "the compiler's text is empty")
+        faults = [f"lacks {part!r}" for part in self.contains if part not in text]
+        faults += [f"holds {part!r}" for part in self.lacks if part in text]
+        lines = [line[:200] for line in text.splitlines() if line.strip()][:_SHOWN_LINES]
+        return verdict(not faults, "\n".join([f"the compiler's text {' and '.join(faults)}:", *lines]))

@@ -1,0 +1,63 @@
+"""One run of a case on a backend, as the checks see it."""
+
+from dataclasses import dataclass, field
+
+from specrun.backends.base import Backend, Call
+from specrun.errors import ContractError, InvalidValueError
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import Array, type_of
+from specrun.numerics.modes import Rules, Traits
+from specrun.program import oracle
+
+PRECISE, QUICK = Rules(), Rules(precise=False)
+
+
+@dataclass(slots=True)
+class Trial:
+    call: Call
+    outputs: dict[str, Array]
+    traits: Traits
+    backend: Backend | None = None
+    """For checks that ask it more. None when the outputs come from elsewhere."""
+    error: Exception | None = None
+    """What the backend raised, in a case that expects it to."""
+    seed: int = 0
+    rows: tuple[str, ...] = ()
+    """The names of the table's rows."""
+    _references: dict[Rules, list[Array]] = field(default_factory=dict)
+    _estimates: dict[Rules, list[Estimate]] = field(default_factory=dict)
+
+    def reference(self, output: str, rules: Rules = PRECISE) -> Array:
+        """The oracle's value, wide and not yet rounded."""
+        program = self.call.program
+        if (values := self._references.get(rules)) is None:
+            values = self._references[rules] = oracle.reference(program, [x.wide for x in self.call.inputs], rules)
+        return values[program.output_names.index(output)]
+
+    def estimate(self, output: str, rules: Rules) -> Estimate:
+        program = self.call.program
+        if (found := self._estimates.get(rules)) is None:
+            found = self._estimates[rules] = oracle.estimates(program, [x.estimate() for x in self.call.inputs], rules)
+        return found[program.output_names.index(output)]
+
+    @property
+    def asked(self) -> Backend:
+        assert self.backend is not None
+        return self.backend
+
+
+def checked_outputs(backend: Backend, call: Call) -> dict[str, Array]:
+    """Run the call. Whatever a case expects, each output must have the shape and dtype that its op defines."""
+    program, outputs = call.program, backend.run(call)
+    if program.rejection:
+        return {}
+    if len(outputs) != len(program.outputs):
+        raise ContractError(f"the backend gave {len(outputs)} outputs, not {len(program.outputs)}")
+    for name, output, wanted in zip(program.output_names, outputs, program.output_types):
+        if output.dtype != wanted.dtype.numpy or output.shape != wanted.shape:
+            try:
+                got = str(type_of(output))
+            except InvalidValueError:
+                got = f"an array of {output.dtype}"
+            raise ContractError(f"{name} is {got}, and should be {wanted}")
+    return dict(zip(program.output_names, outputs))

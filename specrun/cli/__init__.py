@@ -1,0 +1,48 @@
+"""The command line. Each command is a module with a `command`, imported only when it is used."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from specrun.errors import UsageError
+
+COMMANDS = {
+    "check": "validate specs without running them",
+    "list": "print the ids of the cases",
+    "ops": "list the ops and their error rules",
+    "backends": "list the backends, and what each has and lacks",
+    "sweep": "run one op on every value of a dtype",
+    "probe": "measure what a backend's arithmetic really does",
+    "report": "merge, compare and convert results files",
+}
+BAD_USAGE, INTERRUPTED = 2, 130
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    status: Any
+    try:
+        command = import_module(f"specrun.cli.{name or 'run'}").command
+        status = command.main(arguments[bool(name) :], f"specrun {name or ''}".strip(), standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = BAD_USAGE
+    except UsageError as error:
+        from specrun.report.terminal import say
+
+        say(
+            f"error: {error}" if "\n" not in str(error) and not hasattr(error, "problems") else str(error),
+            "red",
+            error=True,
+        )
+        status = BAD_USAGE
+    except (KeyboardInterrupt, click.Abort):
+        status = INTERRUPTED
+    sys.exit(status or 0)

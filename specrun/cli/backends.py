@@ -1,0 +1,63 @@
+"""`specrun backends`."""
+
+import textwrap
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import fields
+
+import click
+
+from specrun.backends.base import BackendInfo
+from specrun.backends.registry import BUILTINS, listed_names, plugin_names
+from specrun.cli.options import HELP
+from specrun.engine.pool import core_count
+from specrun.engine.session import DEFAULT_TIMEOUT
+from specrun.engine.worker import Worker
+from specrun.errors import UsageError
+from specrun.report.run import Run
+from specrun.report.terminal import say
+
+
+@click.command(context_settings=HELP)
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+def command(names: tuple[str, ...]) -> None:
+    """List the backends: whether each can run here, its features and traits, and what it lacks."""
+    names = names or (*listed_names(), *plugin_names())
+    with ThreadPoolExecutor(core_count()) as threads:
+        for name, found in zip(names, threads.map(_ask, names)):
+            if isinstance(found, str):
+                say(f"{name}: not available", "yellow", bold=True)
+                say(textwrap.indent(found, "  "))
+                continue
+            say(Run.starting({name: found}).title(name), "green", bold=True)
+            for label, text in _facts(found):
+                if text:
+                    say(textwrap.fill(text, 110, initial_indent=f"  {label:<10}", subsequent_indent=" " * 12))
+
+
+def _ask(name: str) -> BackendInfo | str:
+    with closing(Worker(name, 1, DEFAULT_TIMEOUT)) as worker:
+        try:
+            return worker.info()
+        except UsageError as error:
+            return str(error)
+
+
+def _facts(info: BackendInfo) -> Iterator[tuple[str, str]]:
+    builtin = BUILTINS.get(info.name.partition(":")[0])
+    traits = {field: getattr(info.traits, field.name) for field in fields(info.traits)}
+    shown = [
+        field.name.replace("_", " ")
+        + ("" if value is True else f" {', '.join(sorted(value)) if isinstance(value, frozenset) else value}")
+        for field, value in traits.items()
+        if value != field.default
+    ]
+    yield "what", builtin.summary if builtin else ""
+    yield "device", f"{info.device}, {info.arch}"
+    yield "features", ", ".join(sorted(info.features)) or "none"
+    yield "traits", "; ".join(shown)
+    yield "options", ", ".join(builtin.options) if builtin else ""
+    yield "kernels", ", ".join(info.kernels or ())
+    yield "composed", ", ".join(sorted(info.composed))
+    yield "lacks", "; ".join(info.lacks)

@@ -1,0 +1,125 @@
+"""Carrying out a run for the command line: from the options to the reports and the exit status."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from specrun.cli import INTERRUPTED
+from specrun.engine.session import Session, Settings
+from specrun.errors import UsageError
+from specrun.report.files import replacing
+from specrun.report.jsonl import ResultsWriter
+from specrun.report.progress import progress
+from specrun.report.run import Run
+from specrun.report.terminal import say, say_report
+
+if TYPE_CHECKING:
+    from specrun.spec.case import Case
+
+_OUTPUTS = ("results", "junit_xml", "html", "markdown")
+
+
+def execute(load: Callable[[], list["Case"]], options: Mapping[str, Any]) -> int:
+    """`options` holds those of `running` and `reporting`."""
+    start, settings = time.monotonic(), _settings(options)
+    for path in filter(None, map(options.get, _OUTPUTS)):
+        _check_writable(path)
+    # CI systems cancel a job with SIGTERM; finished results are kept as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Session(settings) as session:
+        plan = session.plan(load())
+        total = sum(map(len, plan.values()))
+        run = Run.starting(session.infos, planned=total, seed=settings.seed, shard=settings.shard)
+        for name, cases in plan.items():
+            say(f"{len(cases):,} case{'s' * (len(cases) != 1)} on {run.title(name)}")
+        interrupted = _collect(session, plan, run, options, start)
+        say_report(run)
+        write_reports(run, options)
+        if interrupted:
+            return INTERRUPTED
+        if options["shrink"]:
+            from specrun.cli.shrink import shrink_failures
+
+            shrink_failures(session, plan, run, options["shrink"])
+        if options["update_known_failures"]:
+            _update_known_failures(options["known_failures"][0], run, session)
+    return run.exit_status
+
+
+def _settings(options: Mapping[str, Any]) -> Settings:
+    files, updating = options["known_failures"], options["update_known_failures"]
+    if updating and len(files) != 1:
+        raise UsageError("--update-known-failures needs one --known-failures FILE to write to")
+    if options["no_known_failures"] and files:
+        raise UsageError("--no-known-failures and --known-failures contradict each other")
+    return Settings(
+        **{name: options[name] for name in ("backends", "jobs", "timeout", "in_process", "shard", "scheduler")},
+        known_failures=[file for file in files if file.exists() or not updating],
+        bundled_known_failures=not options["no_known_failures"],
+        seed=options.get("seed"),
+    )
+
+
+def _check_writable(path: Path) -> None:
+    """Before the run, so that an hour's results are not lost to a slip."""
+    if path.suffix.lower() in (".yaml", ".yml", ".py"):
+        raise UsageError(f"{path} looks like a spec or a program, so no report is written over it")
+    existing = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
+    if not os.access(existing, os.W_OK) or (existing != path and not existing.is_dir()):
+        raise UsageError(f"cannot write {path}")
+
+
+def _collect(
+    session: Session, plan: dict[str, list["Case"]], run: Run, options: Mapping[str, Any], start: float
+) -> bool:
+    """Fill the run with results, in the order of the cases. The answer is whether it was interrupted."""
+    writer = ResultsWriter(options["results"], run) if options["results"] else None
+    order = {id(case): position for cases in plan.values() for position, case in enumerate(cases)}
+    finished, failed, interrupted = [], 0, False
+    try:
+        with progress(run.header["planned"]) as advance:
+            for case, result in session.run(plan):
+                finished.append((order[id(case)], result))
+                failed += result.failed
+                if writer:
+                    writer.add(result)
+                advance(len(finished), failed)
+                if failed and options["exitfirst"]:
+                    break
+    except KeyboardInterrupt:
+        interrupted = True
+    run.results = [result for _, result in sorted(finished, key=lambda pair: pair[0])]
+    run.seconds, run.complete = time.monotonic() - start, len(finished) == run.header["planned"]
+    if not run.complete:
+        session.close()
+    if writer:
+        writer.finish(run)
+    return interrupted
+
+
+def write_reports(run: Run, options: Mapping[str, Any]) -> None:
+    if options["junit_xml"]:
+        from specrun.report.junit import write_junit
+
+        write_junit(options["junit_xml"], run)
+    if options["html"]:
+        from specrun.report.html import write_html
+
+        write_html(options["html"], run)
+    if options["markdown"]:
+        from specrun.report.markdown import write_markdown
+
+        write_markdown(options["markdown"], run)
+
+
+def _update_known_failures(file: Path, run: Run, session: Session) -> None:
+    from specrun.engine.known_update import updated
+
+    update = updated(file, run.results, session.infos)
+    if update.added or update.removed or not file.exists():
+        with replacing(file) as stream:
+            stream.write(update.text)
+    say(f"{file}: {update.added:,} added, {update.removed:,} removed")

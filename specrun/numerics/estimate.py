@@ -1,0 +1,186 @@
+"""The bound type: an exact value, and the interval in which every correct result lies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from specrun.numerics.convert import from_pairs, to_pairs
+from specrun.numerics.formats import Array, DType, FloatFormat
+from specrun.numerics.modes import Rules
+from specrun.numerics.rounding import round_away_to, round_to, spacing, truncate_to
+
+Origin = Literal["random", "constant", "other"]
+SIGMAS = 4.0
+"""How many standard deviations one element may be off."""
+
+
+@dataclass(slots=True)
+class Estimate:
+    """Wide arrays of one shape. `low` and `high` are NaN where only NaN is right, and bound complex parts singly."""
+
+    dtype: DType
+    value: Array
+    low: Array
+    high: Array
+    may_be_nan: Array | None = None
+    """Where NaN is right as well as the interval."""
+    sigma: Array | None = None
+    """The scale of a correct result's error before its last rounding. Known only for sums of random data."""
+    origin: Origin = "other"
+    test: str = "exact"
+    """The rule that set the interval."""
+
+    @classmethod
+    def exactly(cls, dtype: DType, value: Array, origin: Origin = "other") -> "Estimate":
+        return cls(dtype, value, value, value, origin=origin)
+
+    @classmethod
+    def within(cls, dtype: DType, value: Array, radius: Array, test: str) -> "Estimate":
+        """The value give or take a radius. An infinite or NaN radius admits anything."""
+        return cls.exactly(dtype, value).widened(radius, test)
+
+    @property
+    def certain(self) -> bool:
+        """Known to admit one result only."""
+        return self.low is self.high and self.may_be_nan is None
+
+    def radius(self) -> Array:
+        """The largest distance from the value to a correct result; infinite where that is not bounded."""
+        if self.certain and self.low is self.value:
+            return np.zeros(self.value.shape)
+        if self.dtype.kind == "complex":
+            above, below = to_pairs(self.high - self.value), to_pairs(self.value - self.low)
+            reach = np.abs(from_pairs(np.maximum(above, below)))
+        else:
+            value, low, high = (np.asarray(end, np.float64) for end in (self.value, self.low, self.high))
+            reach = np.maximum(high - value, value - low)
+        if np.isnan(reach).any():
+            pinned = ((self.low == self.value) & (self.high == self.value)) | np.isnan(self.low) & np.isnan(self.value)
+            reach = np.where(np.isnan(reach), np.where(pinned, 0.0, np.inf), reach)
+        if self.may_be_nan is not None:
+            reach = np.where(self.may_be_nan & ~np.isnan(self.value), np.inf, reach)
+        return np.asarray(reach)
+
+    def deviation(self) -> Array:
+        """The scale of the error that the next op sees, the rounding to the dtype included."""
+        if self.sigma is None:
+            return self.radius()
+        rounding = spacing(np.abs(self.value), self.dtype.format) / 2
+        return np.asarray(np.fmin(np.hypot(self.sigma, rounding), self.radius()))
+
+    def moved(self, move: Callable[[Array], Array]) -> "Estimate":
+        """After an op that only rearranges elements."""
+        value = move(self.value)
+        low = value if self.low is self.value else move(self.low)
+        high = low if self.high is self.low else move(self.high)
+        may_be_nan, sigma = (None if part is None else move(part) for part in (self.may_be_nan, self.sigma))
+        return Estimate(self.dtype, value, low, high, may_be_nan, sigma, self.origin, self.test)
+
+    def widened(self, radius: Array, test: str) -> "Estimate":
+        """With both ends moved outward. Where the value is infinite or NaN, the radius is ignored."""
+        unbounded = None
+        if not np.isfinite(radius).all():
+            finite = np.isfinite(radius)
+            unbounded, radius = ~finite & np.isfinite(self.value), np.where(finite, radius, 0.0)
+        step = radius * (1 + 1j) if self.dtype.kind == "complex" else radius
+        low, high = np.asarray(self.low - step), np.asarray(self.high + step)
+        wider = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.sigma, self.origin, test)
+        return wider if unbounded is None else wider.unbounded(unbounded)
+
+    def unbounded(self, where: Array) -> "Estimate":
+        """Admitting anything at these places."""
+        if not where.any():
+            return self
+        if not self.dtype.inexact:
+            least, most = np.array(self.dtype.limits, self.dtype.wide)
+            return replace(self, low=np.where(where, least, self.low), high=np.where(where, most, self.high))
+        far = complex(np.inf, np.inf) if self.dtype.kind == "complex" else np.inf
+        sigma = None if self.sigma is None else np.where(where, np.inf, self.sigma)
+        low, high = np.where(where, -far, self.low), np.where(where, far, self.high)
+        return replace(self, low=low, high=high, sigma=sigma).or_nan(where)
+
+    def or_nan(self, where: Array) -> "Estimate":
+        if not where.any():
+            return self
+        where = np.broadcast_to(where, self.value.shape)
+        return replace(self, may_be_nan=where if self.may_be_nan is None else where | self.may_be_nan)
+
+    def including(self, other: Array) -> "Estimate":
+        """Admitting these real values too, and all between. NaN adds nothing."""
+        return replace(self, low=np.asarray(np.fmin(self.low, other)), high=np.asarray(np.fmax(self.high, other)))
+
+    def by_parts(self, change: Callable[["Estimate"], "Estimate"]) -> "Estimate":
+        """Apply a change of the interval, written for real numbers, to an estimate of either kind."""
+        if self.dtype.kind != "complex":
+            return change(self)
+        parts = change(Estimate(self.dtype.real, to_pairs(self.value), to_pairs(self.low), to_pairs(self.high)))
+        return replace(self, low=from_pairs(parts.low), high=from_pairs(parts.high))
+
+    def rounded(self, rules: Rules, *, overflow: str = "either", must: bool = False) -> "Estimate":
+        """As an op's result: rounded to the dtype or, unless it `must` be, kept wider."""
+        if not self.dtype.inexact:
+            return self
+        return self.by_parts(lambda real: real._rounded(overflow, must)).flushed(rules)
+
+    def _rounded(self, overflow: str, must: bool) -> "Estimate":
+        form = self.dtype.format
+        saturate = overflow == "saturate" or not form.has_infinity
+        low = round_to(self.low, form, saturate=saturate)
+        high = low if self.high is self.low else round_to(self.high, form, saturate=saturate)
+        if not must:
+            low, high = np.asarray(np.minimum(low, self.low)), np.asarray(np.maximum(high, self.high))
+        result = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.sigma, self.origin, self.test)
+        if not form.has_nan:
+            return result.unbounded(np.isnan(self.low))
+        if not form.signed:
+            return result.unbounded(~(self.low > 0) & ~np.isnan(self.low))
+        if form.has_infinity or overflow == "saturate":
+            return result
+        low_lost, high_lost = np.isnan(round_to(self.low, form)), np.isnan(round_to(self.high, form))
+        if overflow == "nonfinite":
+            lost = low_lost & high_lost & ((self.low > 0) == (self.high > 0))
+            result = replace(result, low=np.where(lost, np.nan, low), high=np.where(lost, np.nan, high))
+        return result.or_nan(low_lost | high_lost)
+
+    def flushed(self, rules: Rules) -> "Estimate":
+        """With subnormals possibly, or surely, turned to zero, as the rules say."""
+        if not rules.may_flush(self.dtype):
+            return self
+        return self.by_parts(lambda real: real._flushed(surely=rules.subnormals == "flush"))
+
+    def _flushed(self, *, surely: bool) -> "Estimate":
+        tiny = self.dtype.format.smallest_normal
+        reaches = (self.low < tiny) & (self.high > -tiny) & ((self.low != 0) | (self.high != 0))
+        if not reaches.any():
+            return self
+        zero = np.copysign(0.0, self.value)
+        result = self.including(np.where(reaches, zero, np.nan))
+        if self.sigma is not None:
+            result.sigma = self.sigma + tiny * reaches
+        if surely:
+            inside = (self.low > -tiny) & (self.high < tiny)
+            result.value, result.low, result.high = (
+                np.where(inside, zero, end) for end in (self.value, result.low, result.high)
+            )
+        return result
+
+    def narrowable(self, form: FloatFormat) -> "Estimate":
+        """As the operand of a product that may round it, either way, to a narrower format."""
+
+        def either_way(real: Estimate) -> Estimate:
+            for end in (real.low,) if real.low is real.high else (real.low, real.high):
+                real = real.including(truncate_to(end, form)).including(round_away_to(end, form))
+            return real
+
+        result = self.by_parts(either_way)
+        if self.sigma is not None:
+            result.sigma = np.hypot(self.sigma, spacing(np.abs(self.value), form))
+        return result
+
+
+def joint_origin(*operands: Estimate | None) -> Origin:
+    """Random if all operands are random or constant, and some are random."""
+    origins = {operand.origin for operand in operands if operand is not None}
+    return "other" if "other" in origins else "random" if "random" in origins else "constant"

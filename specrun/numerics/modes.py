@@ -1,0 +1,80 @@
+"""What a case asks of a backend (`Mode`), what a backend declares (`Traits`), and what the oracle admits (`Rules`)."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, TF32, DType, FloatFormat
+
+NARROWED_FORMATS: dict[str, FloatFormat] = {"tf32": TF32, "bf16": BFLOAT16.format, "fp16": FLOAT16.format}
+PRECISIONS = ("ieee", *NARROWED_FORMATS, "default")
+
+
+class Mode(NamedTuple):
+    precision: str = "ieee"
+    deterministic: bool = True
+    options: tuple[tuple[str, str, bool | int | str], ...] = ()
+    """Backend name, switch and value."""
+
+    def options_for(self, backend: str) -> dict[str, bool | int | str]:
+        return {switch: value for name, switch, value in self.options if name == backend}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The ways in which a backend departs from plain IEEE arithmetic by design."""
+
+    flushes: frozenset[str] = frozenset()
+    """The dtypes whose subnormal inputs and outputs may become zero."""
+    excess_precision: bool = False
+    """Intermediates may stay wider than their dtype. `accurate` admits that on every backend."""
+    convolution_transforms: bool = False
+    """Convolutions may go through Winograd or FFT."""
+    float8_accumulator_bits: int | None = None
+    """Fraction bits kept while summing float8 products, where that is fewer than float32 has."""
+    default_matmul_precision: str = "ieee"
+    default_convolution_precision: str = "ieee"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How the oracle computes, and what it counts as correct."""
+
+    traits: Traits = Traits()
+    precision: str = "ieee"
+    ulp: float | None = None
+    accumulator: FloatFormat | None = None
+    wide_intermediates: bool = False
+    subnormals: Literal["keep", "flush", "either"] | None = None
+    transforms: bool | None = None
+    precise: bool = True
+    """Values must round as the exact ones do. Otherwise plain float64 arithmetic will do."""
+    narrowing: FloatFormat | None = None
+    """Values are computed from the operands of products rounded to this format."""
+    narrowed_dtypes: tuple[str, ...] = ("float32",)
+    narrowing_truncates: bool = False
+    smooth: bool = False
+    """Conversions between float formats do not round, so that the program can be differenced."""
+    derived: bool = False
+    """The ops spell out a gradient or a composite, which a backend may arrange in another way."""
+
+    def may_flush(self, dtype: DType) -> bool:
+        if self.subnormals is None:
+            return dtype.real.name in self.traits.flushes
+        return dtype.inexact and self.subnormals != "keep"
+
+    def accumulator_for(self, dtype: DType) -> FloatFormat:
+        """The narrowest format in which terms of this dtype may be summed."""
+        return self.accumulator or working_format(dtype)
+
+    def operand_format(self, family: str) -> FloatFormat | None:
+        """The format to which the float32 operands of a product or convolution may be narrowed."""
+        if self.precision != "default":
+            return NARROWED_FORMATS.get(self.precision)
+        if family == "convolution":
+            return NARROWED_FORMATS.get(self.traits.default_convolution_precision)
+        return NARROWED_FORMATS.get(self.traits.default_matmul_precision)
+
+
+def working_format(dtype: DType) -> FloatFormat:
+    """float32, or the dtype's own format where that is wider."""
+    return FLOAT64.format if dtype.real is FLOAT64 else FLOAT32.format

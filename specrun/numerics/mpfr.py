@@ -1,0 +1,27 @@
+"""Elementwise values through MPFR, for where float64 cannot decide."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.formats import FLOAT64, Array, FloatFormat
+from specrun.numerics.rounding import round_to_odd
+
+Formula = str | Callable[..., Any]
+"""The name of a gmpy2 function, or a function of the gmpy2 module and the operands."""
+_BITS = 128
+
+
+def evaluate(formula: Formula, operands: list[Array], form: FloatFormat) -> Array:
+    """float64 values that round to `form` as the exact ones do, for flat real operands."""
+    import gmpy2
+
+    function = getattr(gmpy2, formula) if isinstance(formula, str) else lambda *x: formula(gmpy2, *x)
+    with gmpy2.context(precision=_BITS):
+        exact = list(map(function, *(map(gmpy2.mpfr, operand.tolist()) for operand in operands)))
+        nearest = list(map(float, exact))
+        if form is FLOAT64.format:
+            return np.array(nearest)
+        lost = [float(value - rounded) for value, rounded in zip(exact, nearest)]
+    return round_to_odd(np.array(nearest), np.array(lost))

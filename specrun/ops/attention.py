@@ -1,0 +1,163 @@
+"""Scaled dot-product attention. Axes are batch, head, position and feature."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.estimate import SIGMAS, Estimate
+from specrun.numerics.formats import BOOL, Array, TensorType
+from specrun.ops import parameters as read
+from specrun.ops.base import FLOATS, Op, Site, broadcasts_to, common_dtype, require
+from specrun.ops.composite import Composite, Errors
+from specrun.ops.parameters import Parameter, optional_operand
+from specrun.ops.softmax import Exponentials
+from specrun.ops.sums import as_factor, narrowed
+from specrun.ops.symbol import Symbol, ops
+
+
+def causal_mask(queries: int, keys: int, causal: bool | str) -> Array:
+    """True where a query may attend."""
+    return np.tri(queries, keys, keys - queries if causal == "bottom_right" else 0, dtype=bool)
+
+
+def score_scale(scale: float | None, features: int) -> float:
+    return 1 / math.sqrt(max(features, 1)) if scale is None else scale
+
+
+def _per_query_head(site: Site, x: Array) -> Array:
+    heads = site.operands[0].shape[1]
+    return x if x.shape[1] == heads else np.repeat(x, heads // x.shape[1], 1)
+
+
+def _weigh(site: Site, q: Array, k: Array, mask: Array | None) -> tuple[Array, Exponentials, Array]:
+    """The scores, the parts of their softmax, and its weights."""
+    scale = q.dtype.type(max(q.shape[3], 1)) ** -0.5 if site["scale"] is None else site["scale"]
+    scores = q @ _per_query_head(site, k).mT * scale
+    if site["causal"]:
+        mask = causal_mask(q.shape[2], k.shape[2], site["causal"]) & (True if mask is None else mask)
+    if mask is None:
+        parts = Exponentials(scores, -1)
+        return scores, parts, parts.weights
+    parts = Exponentials(np.where(mask, scores, -np.inf), -1)
+    return np.where(mask, scores, 0.0), parts, np.where(mask, parts.weights, 0.0)
+
+
+class Attention(Composite):
+    name, family, has_own_sigma = "attention", "product", True
+    summary = "softmax(q kᵀ · scale) v; consecutive query heads share a key head, and a fully masked row is zero"
+    parameters: tuple[Parameter, ...] = (
+        *read.operands("q", "k", "v"),
+        optional_operand("mask"),
+        Parameter("causal", read.one_of("bottom_right", otherwise=read.boolean), False),
+        Parameter("scale", read.optional(read.number), None),
+    )
+
+    def infer(self, q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None, **_: Any) -> TensorType:
+        require(q.rank == k.rank == v.rank == 4, "q, k and v have the axes batch, head, position and feature")
+        fits = k.shape[:3] == v.shape[:3] and (q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3])
+        require(fits, f"the shapes of q, k and v do not fit: {list(q.shape)}, {list(k.shape)}, {list(v.shape)}")
+        require(k.shape[1] and q.shape[1] % k.shape[1] == 0, "the query heads must be a multiple of the key heads")
+        if mask is not None:
+            require(mask.dtype is BOOL, f"the mask must be bool, not {mask.dtype}", "dtype")
+            scores = (*q.shape[:3], k.shape[2])
+            require(broadcasts_to(mask.shape, scores), f"the mask does not broadcast to {list(scores)}")
+        return TensorType(common_dtype(FLOATS, q, k, v), (*q.shape[:3], v.shape[3]))
+
+    def products(self, site: Site) -> int:
+        q, _, v, _ = site.operands
+        return int(math.prod(q.shape[:3]) * v.shape[2] * (q.shape[3] + v.shape[3]))
+
+    def operand(self, site: Site, estimate: Estimate) -> Estimate:
+        return as_factor(site, estimate, self.family)
+
+    def compute(self, site: Site, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+        weights = _weigh(site, narrowed(site, q), narrowed(site, k), mask)[2]
+        return np.asarray(narrowed(site, weights) @ _per_query_head(site, narrowed(site, v)))
+
+    def undefined(self, site: Site, *operands: Any) -> Array | bool:
+        q, k, v, mask = operands
+        # Whether a masked NaN or infinity reaches the result depends on how the mask is applied.
+        odd = np.isinf if mask is None and not site["causal"] else lambda x: ~np.isfinite(x)
+        in_head = _per_query_head(site, odd(k).any((2, 3), keepdims=True) | odd(v).any((2, 3), keepdims=True))
+        return np.asarray(in_head | odd(q).any(3, keepdims=True))
+
+    def error(self, errors: Errors, y: Array, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+        site, u = errors.site, errors.sum_roundoff
+        weights, relative = weight_errors(errors, q, k, mask)
+        narrowing = site.rules.operand_format(self.family) if site.dtype.name == "float32" else None
+        # The weights enter the second product in the dtype even when all else is wide.
+        rounding = 2 * narrowing.unit_roundoff if narrowing else site.dtype.format.unit_roundoff
+        keys, size = k.shape[2], np.abs(_per_query_head(site, v))
+        carried = weights @ _per_query_head(site, errors.carried[2]) if errors.carried[2].any() else 0.0
+        lost = max(errors.tiny, site.dtype.format.smallest) * (size.sum(2, keepdims=True) + keys)
+        common = (2 * keys * u + 2 * errors.w + rounding) * np.abs(y) + carried + lost
+        if not errors.likely:
+            shifts = weights * (relative + rounding + 2 * keys * u)
+            return np.asarray(shifts @ size + np.abs(y) * np.sum(weights * relative, -1, keepdims=True) + common)
+        shifts = np.square(weights * (relative + rounding + (math.sqrt(keys) + keys / 8) * u))
+        return np.asarray(np.sqrt(shifts @ (size * size) + y * y * np.sum(shifts, -1, keepdims=True)) + common)
+
+    def backward(self, grad: Symbol, y: Symbol, q: Any, k: Any, v: Any, mask: Any, **attributes: Any) -> Sequence[Any]:
+        (batch, key_heads, keys, _), heads = k.shape, q.shape[1]
+
+        def repeated(x: Symbol) -> Any:
+            split = ops.reshape(x, (batch, key_heads, 1, keys, x.shape[3]))
+            spread = ops.broadcast_to(split, (batch, key_heads, heads // key_heads, keys, x.shape[3]))
+            return x if heads == key_heads else ops.reshape(spread, (batch, heads, keys, x.shape[3]))
+
+        def gathered(x: Symbol) -> Any:
+            grouped = ops.reshape(x, (batch, key_heads, heads // key_heads, keys, x.shape[3]))
+            return x if heads == key_heads else ops.sum(grouped, 2)
+
+        scale = score_scale(attributes["scale"], q.shape[3])
+        weights = ops.attention_weights(q, k, v, mask, **attributes)
+        by_weights = ops.matmul(grad, repeated(v), transpose_b=True)
+        by_scores = weights * (by_weights - ops.sum(grad * y, -1, True)) * scale
+        by_k, by_v = ops.matmul(by_scores, q, transpose_a=True), ops.matmul(weights, grad, transpose_a=True)
+        return ops.matmul(by_scores, repeated(k)), gathered(by_k), gathered(by_v), None
+
+
+def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tuple[Array, Array]:
+    """The weights, and the relative error of each before they are normalised."""
+    site, u, w, features = errors.site, errors.u, errors.w, q.shape[3]
+    scores, parts, weights = _weigh(site, q, k, mask)
+    scale, size_q, size_k = abs(score_scale(site["scale"], features)), np.abs(q), np.abs(_per_query_head(site, k)).mT
+
+    def product(a: Array, b: Array) -> Any:
+        return scale * (np.sqrt(np.square(a) @ np.square(b)) if errors.likely else a @ b)
+
+    terms = product(size_q, size_k) + (np.abs(scores) if errors.likely else 0.0)
+    summed = terms * (2 * features + 8) * errors.sum_roundoff
+    top = np.abs(parts.top)
+    rounded = 2 * w * (terms + np.abs(scores) + parts.depth + 1.5) + u * (3 * parts.depth + 16 + 2 * top)
+    # Of the many roundings that the worst case adds up, few are near their limit at once.
+    shift = (summed + rounded) / (SIGMAS if errors.likely else 1)
+    error_q, error_k = errors.carried[0], _per_query_head(site, errors.carried[1]).mT
+    if error_q.any() or error_k.any():
+        shift = shift + product(error_q, size_k + error_k) + product(size_q, error_k)
+    if errors.carried[3] is not None and errors.carried[3].any():
+        shift = shift + np.where(np.atleast_1d(errors.carried[3]).any(-1, keepdims=True), np.inf, 0.0)
+    return weights, np.expm1(np.minimum(shift, 700))
+
+
+class AttentionWeights(Attention):
+    name, summary, public = "attention_weights", "the softmax inside attention", False
+
+    def infer(self, q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None, **_: Any) -> TensorType:
+        return TensorType(q.dtype, (*q.shape[:3], k.shape[2]))
+
+    def compute(self, site: Site, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+        return _weigh(site, q, k, mask)[2]
+
+    def error(self, errors: Errors, y: Array, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+        weights, relative = weight_errors(errors, q, k, mask)
+        of_total = np.sum(weights * relative, -1, keepdims=True) + (2 * k.shape[2] + 16) * errors.u
+        return np.asarray(weights * (relative + of_total + errors.site.dtype.format.unit_roundoff) + errors.tiny)
+
+    def backward(self, *_: Any, **__: Any) -> Sequence[Any]:
+        return Op.backward(self)
+
+
+OPS: list[Op] = [Attention(), AttentionWeights()]

@@ -1,0 +1,164 @@
+"""Binary and ternary elementwise ops."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.convert import bits_of, from_bits, narrow, widen
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import BOOL, Array, DType, TensorType
+from specrun.numerics.rounding import round_to_odd, two_sum
+from specrun.ops.activation import log_add_error
+from specrun.ops.base import ANY_KIND, INEXACT, NUMBERS, ORDERED, REALS, Op, Site, broadcast, common_dtype, require
+from specrun.ops.elementwise import ZEROS, Elementwise, to_bool
+from specrun.ops.parameters import Parameter, operands, optional_operand
+from specrun.ops.symbol import ops
+
+_TWO = {"family": "binary", "parameters": operands("x", "y")}
+
+
+def _binary(*arguments: Any, kind: type[Elementwise] = Elementwise, **more: Any) -> Elementwise:
+    return kind(*arguments, **{**_TWO, **more})
+
+
+class _Comparison(Elementwise):
+    def points(self, operand: Estimate, operands: list[Any]) -> list[Array]:
+        meeting = [np.clip(other.low, operand.low, operand.high) for other in operands if other is not operand]
+        return [*super().points(operand, operands), *meeting]
+
+    def bound(self, site: Site, *given: Any) -> Estimate:
+        result = super().bound(site, *given)
+        if site.rules.derived and self.name in ("less", "greater"):
+            # At a kink, any slope between those on its two sides is a gradient.
+            return result.unbounded(np.asarray(given[0].value == given[1].value))
+        return result
+
+
+def _comparison(name: str, summary: str, kinds: Sequence[str] = ORDERED) -> Elementwise:
+    return _binary(name, summary, getattr(np, name), kind=_Comparison, kinds=kinds, result=to_bool)
+
+
+class _PartlyDefined(Elementwise):
+    """Integers have no result for a zero divisor or a negative exponent."""
+
+    def bound(self, site: Site, *given: Any) -> Estimate:
+        result = super().bound(site, *given)
+        if site.dtype.inexact:
+            return result
+        undefined = given[1].low < 0 if self.name == "pow" else (given[1].low <= 0) & (given[1].high >= 0)
+        return result.unbounded(np.broadcast_to(undefined, result.value.shape))
+
+
+def _power(x: Array, y: Array) -> Any:
+    return np.power(x, np.maximum(y, 0) if y.dtype.kind == "i" else y)
+
+
+def _power_gradient(g: Any, z: Any, x: Any, y: Any) -> Any:
+    by_base = ops.where(ops.equal(y, 0), 0, g * y * ops.pow(x, y - 1))
+    return by_base, g * z * ops.log(ops.where(ops.equal(x, 0), 1, x))
+
+
+def _quotient_changes(x: Estimate, y: Estimate) -> Array:
+    quotients = [np.floor(a / b) for a in (x.low, x.high) for b in (y.low, y.high)]
+    doubt = (x.low != x.high) | (y.low != y.high)
+    return np.asarray(doubt & ((np.ptp(quotients, axis=0) != 0) | (y.low <= 0) & (y.high >= 0)))
+
+
+def _share(g: Any, wins: Any, loses: Any) -> Any:
+    """The gradient of the larger or smaller of two. A tie splits it."""
+    return ops.where(wins, g, ops.where(loses, 0, g / 2)), ops.where(loses, g, ops.where(wins, 0, g / 2))
+
+
+class _NextAfter(Elementwise):
+    def plain(self, site: Site, *operands: Any) -> Array:
+        stored = narrow(operands[0], site.dtype)
+        x, y = widen(stored), widen(narrow(operands[1], site.dtype))
+        bits = bits_of(stored)
+        one = bits.dtype.type(1)
+        step = widen(from_bits(np.where((x < y) == (x > 0), np.add(bits, one), np.subtract(bits, one)), site.dtype))
+        step = np.where(x == 0, np.copysign(site.dtype.format.smallest, y), step)
+        return np.where(np.isnan(x) | np.isnan(y), np.nan, np.where(x == y, y, step))
+
+
+class _Where(Elementwise):
+    def infer(self, *operands: Any, **_: Any) -> TensorType:
+        require(operands[0].dtype is BOOL, f"the condition must be bool, not {operands[0].dtype}", "dtype")
+        return TensorType(common_dtype(self.kinds, *operands[1:]), broadcast(*(x.shape for x in operands)))
+
+    def number_dtype(self, position: int, operands: Sequence[TensorType | None], **attributes: Any) -> DType | None:
+        return super().number_dtype(position, operands[1:]) if position else BOOL
+
+    def bound(self, site: Site, *given: Any) -> Estimate:
+        result, condition = super().bound(site, *given), given[0]
+        if site.dtype.kind == "complex" and not condition.certain:
+            return result.unbounded(np.broadcast_to(condition.low != condition.high, result.value.shape))
+        return result if condition.certain else replace(result, origin="other")
+
+
+class _Clip(Elementwise):
+    @property
+    def keyword_operands(self) -> tuple[str, ...]:
+        return ()
+
+
+def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+def _clip_gradient(g: Any, y: Any, x: Any, low: Any, high: Any) -> Any:
+    by_low = low and ops.where(x < low, g, 0)
+    by_high = high and ops.where(x > high, g, 0)
+    g = g if low is None else ops.where(x < low, 0, g)
+    return g if high is None else ops.where(x > high, 0, g), by_low, by_high
+
+
+def _fma(a: Array, b: Array, c: Array) -> Array:
+    # The product of two narrower values is exact in float64.
+    return round_to_odd(*two_sum(a * b, c))
+
+
+def _log_add(m: Any, x: Any, y: Any) -> Any:
+    return max(x, y) + m.log1p(m.exp(-abs(x - y)))
+
+
+# fmt: off
+OPS: list[Op] = [
+    _binary("add", "x + y", np.add, lambda g, z, x, y: (g, g), 0, kinds=NUMBERS),
+    _binary("subtract", "x − y", np.subtract, lambda g, z, x, y: (g, -g), 0, kinds=NUMBERS),
+    _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kinds=NUMBERS),
+    _binary("divide", "x / y", np.divide, lambda g, z, x, y: (g / y, -g * (z / y)), 2, kinds=INEXACT, turns=ZEROS),
+    _binary("pow", "x to the power y", _power, _power_gradient, 16, 4, lambda m, x, y: x**y, kind=_PartlyDefined,
+            kinds=NUMBERS, turns=ZEROS, complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),
+    _binary("maximum", "the larger; NaN wins", np.maximum, lambda g, z, x, y: _share(g, x > y, x < y), kinds=ORDERED),
+    _binary("minimum", "the smaller; NaN wins", np.minimum, lambda g, z, x, y: _share(g, x < y, x > y), kinds=ORDERED),
+    _binary("atan2", "the angle of the point (y, x)", np.arctan2,
+            lambda g, z, x, y: (g * y / (x * x + y * y), -g * x / (x * x + y * y)), 6, formula="atan2", turns=ZEROS),
+    _binary("hypot", "√(x² + y²)", np.hypot, lambda g, z, x, y: (g * (x / z), g * (y / z)), 4,
+            formula="hypot", turns=(0,)),
+    _binary("copysign", "|x| with the sign of y", np.copysign,
+            lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, jumps=True),
+    _binary("nextafter", "the value next to x toward y", np.nextafter, kind=_NextAfter, jumps=True),
+    _binary("fmod", "remainder with the sign of x", np.fmod, lambda g, z, x, y: (g, -g * ops.trunc(x / y)), 0,
+            kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, jumps=True),
+    _binary("remainder", "remainder with the sign of y", np.remainder, lambda g, z, x, y: (g, -g * ops.floor(x / y)), 0,
+            kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, jumps=True),
+    _binary("logaddexp", "log(eˣ + eʸ)", np.logaddexp, lambda g, z, x, y: (g * ops.exp(x - z), g * ops.exp(y - z)),
+            formula=_log_add, error=log_add_error),
+    _comparison("equal", "x == y", ANY_KIND),
+    _comparison("not_equal", "x != y", ANY_KIND),
+    _comparison("less", "x < y"),
+    _comparison("less_equal", "x <= y"),
+    _comparison("greater", "x > y"),
+    _comparison("greater_equal", "x >= y"),
+    _Where("where", "x where c holds, else y", np.where,
+           lambda g, z, c, x, y: (None, ops.where(c, g, 0), ops.where(c, 0, g)),
+           kinds=ANY_KIND, family="ternary", parameters=operands("c", "x", "y")),
+    _Clip("clip", "x held between min and max; NaN wins", _clip, _clip_gradient, kinds=REALS, family="ternary",
+          parameters=(Parameter("x"), optional_operand("min"), optional_operand("max"))),
+    Elementwise("fma", "a · b + c, rounded once", _fma, lambda g, z, a, b, c: (g * b, g * a, g), 0, formula="fma",
+                family="ternary", parameters=operands("a", "b", "c")),
+]
+# fmt: on

@@ -1,0 +1,121 @@
+"""Convolutions in one, two and three dimensions, and their two gradients."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from specrun.numerics.estimate import SIGMAS, Estimate
+from specrun.numerics.exact import to_integer
+from specrun.numerics.formats import Array, Shape, TensorType
+from specrun.ops import parameters as read
+from specrun.ops.base import NUMBERS, Op, Site, common_dtype, require
+from specrun.ops.parameters import Parameter
+from specrun.ops.sums import Sum, as_factor, narrowed
+from specrun.ops.symbol import Symbol, conjugate, ops
+from specrun.ops.windows import Geometry, geometry
+
+Direction = Literal["forward", "backprop_input", "backprop_filter"]
+_TRANSFORM_ROUNDOFFS = 128
+"""The limit on the rms error of Winograd and FFT convolutions, in u·rms(x)·‖filter‖₂."""
+
+
+class Convolution(Op):
+    family, accuracy = "convolution", "sum"
+
+    def __init__(self, rank: int, direction: Direction) -> None:
+        self.rank, self.direction = rank, direction
+        self.name = f"conv{rank}d" + ("" if direction == "forward" else f"_{direction}")
+        self.summary, leading = {
+            "forward": ("cross-correlation of x with the filter w", read.operands("x", "w")),
+            "backprop_input": (
+                "the gradient by the input: a transposed convolution",
+                (*read.operands("w", "grad"), Parameter("input_shape", read.integers)),
+            ),
+            "backprop_filter": (
+                "the gradient by the filter",
+                (*read.operands("x", "grad"), Parameter("filter_shape", read.integers)),
+            ),
+        }[direction]
+        self.parameters = (
+            *leading,
+            Parameter("strides", read.integer_or_list, 1),
+            Parameter("padding", read.one_of("SAME", "VALID", otherwise=read.pairs), "VALID"),
+            Parameter("dilations", read.integer_or_list, 1),
+            Parameter("groups", to_integer, 1),
+            Parameter("data_format", read.text, f"N{'DHW'[-rank:]}C"),
+            Parameter("filter_format", read.text, f"{'DHW'[-rank:]}IO"),
+        )
+
+    def geometry(self, first: Shape, second: Shape, attributes: Mapping[str, Any]) -> Geometry:
+        """From the shapes of the two operands."""
+        if self.direction == "backprop_input":
+            return geometry(self.rank, attributes["input_shape"], first, attributes)
+        return geometry(self.rank, first, attributes.get("filter_shape", second), attributes)
+
+    def infer(self, first: TensorType, second: TensorType, **attributes: Any) -> TensorType:
+        dtype, output = common_dtype(NUMBERS, first, second), self.geometry(first.shape, second.shape, attributes)
+        if self.direction == "forward":
+            return TensorType(dtype, output.output_shape)
+        require(second.shape == output.output_shape, f"grad must have the output's shape, {list(output.output_shape)}")
+        return TensorType(dtype, attributes.get("input_shape") or attributes["filter_shape"])
+
+    def _sum(self, site: Site) -> tuple[Sum, Geometry]:
+        shape = self.geometry(site.operands[0].shape, site.operands[1].shape, site.attributes)
+        terms = {
+            "forward": math.prod(shape.kernel) * shape.in_channels // shape.groups,
+            "backprop_input": math.prod(shape.kernel) * shape.out_channels // shape.groups,
+            "backprop_filter": math.prod(shape.out_size) * shape.batch,
+        }[self.direction]
+        return Sum(site, getattr(shape, self.direction), terms), shape
+
+    def products(self, site: Site) -> int:
+        shape = self._sum(site)[1]
+        return math.prod((*shape.output_shape, *shape.kernel, shape.in_channels)) // shape.groups
+
+    def value(self, site: Site, first: Array, second: Array) -> Array:
+        return self._sum(site)[0].value([narrowed(site, first), narrowed(site, second)])
+
+    def bound(self, site: Site, *given: Estimate) -> Estimate:
+        total, shape = self._sum(site)
+        operands = [as_factor(site, operand, self.family) for operand in given]
+        result = total.bound(operands)
+        if not site.dtype.inexact:
+            return result
+        first, second = (not np.isfinite(operand.value).all() for operand in operands)
+        transforms = (
+            site.rules.traits.convolution_transforms if site.rules.transforms is None else site.rules.transforms
+        )
+        # A kernel may or may not multiply by the zeros of padding and strides, and a transform mixes all elements.
+        meets_zeros = first if self.direction == "backprop_input" else second
+        if (meets_zeros and (any(map(any, shape.padding)) or max(shape.strides) > 1)) or (
+            transforms and (first or second)
+        ):
+            return result.unbounded(np.ones(result.value.shape, bool))
+        return (self._through_transform(total, result, operands) if transforms else result).rounded(site.rules)
+
+    def _through_transform(self, total: Sum, result: Estimate, operands: list[Estimate]) -> Estimate:
+        """Winograd and FFT spread their error evenly, whatever the terms of one result are."""
+        power = math.prod(float(np.mean(np.abs(x.value) ** 2)) if x.value.size else 0.0 for x in operands)
+        limit = _TRANSFORM_ROUNDOFFS * total.accumulator().unit_roundoff * math.sqrt(power * total.terms)
+        sigma = (result.radius() if result.sigma is None else result.sigma) + limit
+        result = result.widened(np.asarray(2 * SIGMAS * limit), "transform")
+        result.sigma = sigma
+        return result
+
+    def backward(self, grad: Symbol, result: Symbol, first: Symbol, second: Symbol, **attributes: Any) -> Sequence[Any]:
+        settings = {name: value for name, value in attributes.items() if not name.endswith("_shape")}
+        forward, by_input, by_filter = (
+            getattr(ops, f"conv{self.rank}d{suffix}") for suffix in ("", "_backprop_input", "_backprop_filter")
+        )
+        a, b = conjugate(first), conjugate(second)
+        if self.direction == "forward":
+            return by_input(b, grad, first.shape, **settings), by_filter(a, grad, second.shape, **settings)
+        if self.direction == "backprop_input":
+            return by_filter(grad, b, first.shape, **settings), forward(grad, a, **settings)
+        return by_input(grad, b, first.shape, **settings), forward(a, grad, **settings)
+
+
+_DIRECTIONS: tuple[Direction, ...] = ("forward", "backprop_input", "backprop_filter")
+OPS: list[Op] = [Convolution(rank, direction) for direction in _DIRECTIONS for rank in (1, 2, 3)]

@@ -1,0 +1,212 @@
+"""The machinery that all elementwise ops share: their value, and how intervals and errors pass through them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics import mpfr
+from specrun.numerics.convert import representable
+from specrun.numerics.estimate import SIGMAS, Estimate, joint_origin
+from specrun.numerics.formats import BOOL, FLOAT64, Array, DType, TensorType
+from specrun.numerics.modes import working_format
+from specrun.numerics.rounding import near_tie, spacing
+from specrun.ops.base import FLOATS, Op, Site, broadcast, common_dtype
+from specrun.ops.parameters import Parameter, operands
+from specrun.ops.symbol import Symbol, conjugate, unbroadcast
+
+ZEROS = (0.0, -0.0)
+"""As `turns`: a pole or a turning point at zero."""
+
+
+@dataclass(eq=False)
+class Elementwise(Op):
+    name: str
+    summary: str
+    function: Callable[..., Any]
+    """On wide arrays; it is also given the attributes."""
+    gradient: Callable[..., Any] | None = None
+    """From the result's gradient, the result and the operands, as for real numbers. None where it is zero."""
+    ulps: int | None = None
+    """The float32 and float64 budget. 0 is correctly rounded, and None is for results that need no rounding."""
+    narrow_ulps: int = 2
+    """The budget in narrower formats, if that is less."""
+    formula: mpfr.Formula | None = None
+    """For a `function` that is not correctly rounded in float64."""
+    error: Callable[..., Array] | None = None
+    """In place of `ulps`, for a composite: the radius, from the `Site`, the result and the operands."""
+    kinds: Sequence[str] = FLOATS
+    turns: Sequence[float] = ()
+    """The operand values between which the function is monotonic."""
+    breaks: Callable[..., Array] | None = None
+    """Where, given the operands' `Estimate`s, the ends and turns do not bound the result."""
+    jumps: bool = False
+    complex_scale: Callable[..., Array] | None = None
+    """What a complex result's error is relative to, from the result and the operands, if not to its magnitude."""
+    family: str = "unary"
+    parameters: tuple[Parameter, ...] = operands("x")
+    result: Callable[[DType], DType] = lambda dtype: dtype
+    elementwise = True
+
+    def __post_init__(self) -> None:
+        budget = f"{self.ulps} ULP ({min(self.ulps or 0, self.narrow_ulps)} below 32 bits)"
+        plain = "exact" if self.ulps is None else budget if self.ulps else "correctly rounded"
+        self.accuracy = "composite" if self.error else plain
+
+    def infer(self, *operands: TensorType | None, **_: Any) -> TensorType:
+        shape = broadcast(*(operand.shape for operand in operands if operand is not None))
+        return TensorType(self.result(common_dtype(self.kinds, *operands)), shape)
+
+    def plain(self, site: Site, *operands: Any) -> Array:
+        """The value in ordinary wide arithmetic."""
+        return np.asarray(self.function(*operands, **site.attributes))
+
+    def value(self, site: Site, *operands: Any) -> Array:
+        value = self.plain(site, *operands)
+        if site.dtype.kind == "int":
+            return representable(value, site.dtype)
+        formula = self.formula_at(site)
+        if formula is None or not site.rules.precise or operands[0].dtype.kind != "f":
+            return value
+        doubtful = np.isfinite(value) if site.dtype is FLOAT64 else near_tie(value, site.dtype.format)
+        if doubtful.any():
+            doubtful = reduce(np.logical_and, map(np.isfinite, operands), doubtful)
+            chosen = [np.broadcast_to(operand, value.shape)[doubtful] for operand in operands]
+            value = value.copy()
+            value[doubtful] = mpfr.evaluate(formula, chosen, site.dtype.format)
+        return value
+
+    def formula_at(self, site: Site) -> mpfr.Formula | None:
+        return self.formula
+
+    def bound(self, site: Site, *given: Estimate | None) -> Estimate:
+        operands = [operand and operand.flushed(site.rules) for operand in given]
+        values = [operand and operand.value for operand in operands]
+        result = Estimate.exactly(site.dtype, self.value(site, *values), joint_origin(*given))
+        if doubtful := [operand for operand in operands if operand is not None and not operand.certain]:
+            is_complex = any(operand.dtype.kind == "complex" for operand in doubtful)
+            result = (self._through_discs if is_complex else self._through_intervals)(site, result, operands)
+            result.test = doubtful[0].test
+        if not site.dtype.inexact:
+            return result
+        radius = self._own_error(site, result, values)
+        if any(operand.sigma is not None for operand in doubtful):
+            result.sigma = self._carried_sigma(site, result.value, operands) + (0.0 if radius is None else radius)
+        if radius is not None:
+            result = result.widened(radius, "composite" if self.error and site.rules.ulp is None else "ulp budget")
+        if site.dtype.kind == "complex" and self.ulps is not None:
+            result = result.unbounded(~np.isfinite(result.value))
+        return self.finish(site, result)
+
+    def finish(self, site: Site, result: Estimate) -> Estimate:
+        if self.ulps is None and self.error is None and site.rules.ulp is None:
+            return result.flushed(site.rules)
+        if result.test == "exact":
+            result.test = "correct rounding"
+        return result.rounded(site.rules)
+
+    def _own_error(self, site: Site, result: Estimate, values: list[Any]) -> Array | None:
+        form, ulps = site.dtype.format, self.ulps
+        if site.rules.ulp is not None and not site.rules.derived:
+            ulps = int(site.rules.ulp)
+        elif self.error is not None:
+            return self.error(site, result.value, *values)
+        elif ulps is None:
+            return None
+        elif site.operands[0].dtype.kind == "complex" and self.name not in ("add", "subtract"):
+            scale = self.complex_scale(result.value, *values) if self.complex_scale else np.abs(result.value)
+            return np.asarray((2 * ulps + 4) * spacing(scale, form))
+        elif site.dtype.bits < 32:
+            ulps = min(ulps, self.narrow_ulps)
+        # Another arrangement of the same formula rounds at other places.
+        ulps += site.rules.derived
+        if not ulps:
+            return None
+        size = np.abs(result.value)
+        if not result.certain:
+            reach = size + result.radius()
+            size = np.where(np.isfinite(reach), reach, size)
+        return np.asarray(ulps * spacing(size, form))
+
+    def _through_intervals(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
+        points = [[None] if operand is None else self.points(operand, operands) for operand in operands]
+        corners = [result.value, *(self.plain(site, *corner) for corner in itertools.product(*points))]
+        result = replace(result, low=np.asarray(reduce(np.fmin, corners)), high=np.asarray(reduce(np.fmax, corners)))
+        if site.dtype.kind == "int" and self.ulps is not None:
+            # Integer arithmetic wraps, so its corners bound nothing.
+            doubt = reduce(np.logical_or, (operand.low != operand.high for operand in operands))
+            return Estimate.exactly(site.dtype, result.value).unbounded(np.broadcast_to(doubt, result.value.shape))
+        if site.dtype.inexact:
+            result = result.or_nan(reduce(np.logical_or, map(np.isnan, corners)))
+        if site.dtype is FLOAT64 and self.formula is not None:
+            result = result.widened(4 * spacing(result.value, FLOAT64.format), result.test)
+        if self.breaks is not None:
+            result = result.unbounded(np.broadcast_to(self.breaks(*operands), result.value.shape))
+        return result
+
+    def points(self, operand: Estimate, operands: list[Any]) -> list[Array]:
+        """The values of one operand among which the result's extremes are found."""
+        if operand.certain:
+            return [operand.low]
+        points = [operand.low, operand.high]
+        for turn in self.turns:
+            inside = (operand.low <= turn) & (turn <= operand.high) & (operand.low < operand.high)
+            if inside.any():
+                points.append(np.where(inside, turn, operand.low).astype(operand.low.dtype))
+        if operand.may_be_nan is not None:
+            points.append(np.where(operand.may_be_nan, np.nan, operand.low))
+        return points
+
+    def _through_discs(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
+        change = self._change(site, result.value, operands, Estimate.radius)
+        if not site.dtype.inexact:
+            return result.unbounded(np.broadcast_to(sum(x.radius() for x in operands) > 0, result.value.shape))
+        # Four points sample a disc, and the operands are moved one at a time.
+        return result.widened(1.5 * change, result.test)
+
+    def _carried_sigma(self, site: Site, value: Array, operands: list[Any]) -> Array:
+        change = self._change(site, value, operands, lambda operand: SIGMAS * operand.deviation())
+        return np.where(np.isnan(change), np.inf, change if self.jumps else change / SIGMAS)
+
+    def _change(self, site: Site, value: Array, operands: list[Any], reach: Callable[[Estimate], Array]) -> Array:
+        """How far the result moves, summed over moving each operand by its reach."""
+        values, total = [operand and operand.value for operand in operands], np.zeros(value.shape)
+        for position, operand in enumerate(operands):
+            if operand is None or operand.certain or not site.dtype.inexact:
+                continue
+            if not operand.dtype.inexact:
+                total = total + np.where(operand.low != operand.high, np.inf, 0.0)
+                continue
+            step, changes = reach(operand), []
+            for direction in (1, -1, 1j, -1j) if operand.dtype.kind == "complex" else (1, -1):
+                moved = [*values[:position], operand.value + direction * step, *values[position + 1 :]]
+                changes.append(np.abs(self.plain(site, *moved) - value))
+            total = total + reduce(np.maximum, changes)
+        return np.asarray(total)
+
+    def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Sequence[Any]:
+        if self.gradient is None:
+            return [None] * len(operands)
+        # PyTorch's convention for a holomorphic function: the gradient is multiplied by the conjugate derivative.
+        parts = self.gradient(conjugate(grad), result, *operands, **attributes)
+        parts = parts if isinstance(parts, tuple) else (parts,)
+        return [part and unbroadcast(conjugate(part), operand) for part, operand in zip(parts, operands)]
+
+
+def to_bool(_: DType) -> DType:
+    return BOOL
+
+
+def roundoffs(site: Site) -> tuple[float, float]:
+    """u and w of a composite's bound: the unit roundoffs of its arithmetic, and of its narrower intermediates."""
+    working, own = working_format(site.dtype).unit_roundoff, site.dtype.format.unit_roundoff
+    return working, 0.0 if site.rules.wide_intermediates or own == working else own
+
+
+def underflow(site: Site) -> float:
+    """How much an intermediate of a composite can lose by underflow."""
+    form = working_format(site.dtype) if site.rules.wide_intermediates else site.dtype.format
+    return form.smallest_normal if site.rules.may_flush(site.dtype) else form.smallest

@@ -1,0 +1,114 @@
+"""`quantize` and `dequantize`, as ONNX's QuantizeLinear and DequantizeLinear."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.convert import representable
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.exact import to_integer
+from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
+from specrun.numerics.rounding import round_to, spacing
+from specrun.ops import parameters as read
+from specrun.ops.base import FLOATS, REALS, Op, Site, axis_index, common_dtype, require
+from specrun.ops.conversion import float_to_integer
+from specrun.ops.parameters import Parameter
+
+_GRANULARITY = (Parameter("axis", read.optional(to_integer), None), Parameter("block", read.optional(to_integer), None))
+
+
+def _check_granularity(x: TensorType, axis: int | None, block: int | None, *parameters: TensorType) -> None:
+    require(block is None or (block > 0 and axis is not None), "a block is positive, and needs an axis", "value")
+    expected: Shape = ()
+    if axis is not None:
+        axis = axis_index(axis, x.rank)
+        size = x.shape[axis]
+        expected = (size,) if block is None else (*x.shape[:axis], -(-size // block), *x.shape[axis + 1 :])
+    for parameter in parameters:
+        fits = parameter.shape in (expected, (), (1,))
+        require(fits, f"a scale or zero point of shape {list(parameter.shape)} should be {list(expected)}")
+
+
+def spread(parameter: Array, shape: Shape, axis: int | None, block: int | None) -> Array:
+    """A scale or zero point, made to broadcast against a tensor of this shape."""
+    if axis is None or parameter.size == 1:
+        return parameter.reshape(())
+    if block is None:
+        return parameter.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
+    return np.take(parameter, np.arange(shape[axis]) // block, axis)
+
+
+class _Linear(Op):
+    family = "conversion"
+
+    @abstractmethod
+    def _map(self, site: Site, x: Array, scale: Array, zero: Array, side: int) -> Array:
+        """The result, or with `side` ±1 an end of what rounding can make of it."""
+
+    def _at(self, site: Site, side: int, x: Array, *parameters: Array) -> Array:
+        scale, zero = (spread(p.astype(np.float64), x.shape, site["axis"], site["block"]) for p in parameters)
+        return np.asarray(self._map(site, x.astype(np.float64), scale, zero, side))
+
+    def value(self, site: Site, *operands: Array) -> Array:
+        return self._at(site, 0, *operands)
+
+    def bound(self, site: Site, *given: Estimate) -> Estimate:
+        operands = [operand.flushed(site.rules) for operand in given]
+        ends = ((x.low,) if x.certain else (x.low, x.high) for x in operands)
+        corners = [self._at(site, side, *corner) for corner in itertools.product(*ends) for side in (-1, 1)]
+        value = self.value(site, *(operand.value for operand in operands))
+        result = Estimate(site.dtype, value, reduce(np.fmin, corners), reduce(np.fmax, corners), test="ulp budget")
+        result.origin = operands[0].origin
+        undefined = np.isinf(operands[0].radius()) | (np.isnan(operands[0].value) & (site.dtype.kind == "int"))
+        return result.moved(np.asarray).rounded(site.rules).unbounded(np.asarray(undefined))
+
+
+class Quantize(_Linear):
+    name, summary = "quantize", "x / scale + zero_point, rounded to nearest even and held to the dtype's range"
+    accuracy = "the division may be 2 ULP off, unless the scale is a power of two"
+    parameters = (*read.operands("x", "scale", "zero_point"), Parameter("dtype", read.dtype), *_GRANULARITY)
+
+    def infer(self, x: TensorType, scale: TensorType, zero: TensorType, dtype: DType, **granularity: Any) -> TensorType:
+        common_dtype(FLOATS, x), common_dtype(FLOATS, scale), common_dtype(REALS, zero)
+        require(dtype.kind in REALS, f"it cannot quantize to {dtype}", "dtype")
+        _check_granularity(x, granularity["axis"], granularity["block"], scale, zero)
+        return TensorType(dtype, x.shape)
+
+    def number_dtype(self, position: int, operands: Sequence[TensorType | None], **attributes: Any) -> DType | None:
+        return attributes["dtype"] if position == 2 else super().number_dtype(position, operands)
+
+    def _map(self, site: Site, x: Array, scale: Array, zero: Array, side: int) -> Array:
+        ratio = x / scale
+        if side:
+            form = site.operands[0].dtype.format
+            inexact = (np.abs(np.frexp(scale)[0]) != 0.5) | (round_to(ratio, form) != ratio)
+            ratio = ratio + side * 2.5 * spacing(ratio, form) * inexact
+        if site.dtype.inexact:
+            return round_to(np.asarray(ratio + zero if zero.any() else ratio), site.dtype.format, saturate=True)
+        return float_to_integer(np.rint(ratio) + zero, site.dtype)
+
+
+class Dequantize(_Linear):
+    name, summary = "dequantize", "(x − zero_point) · scale, in the dtype of the scale"
+    accuracy = "the difference and the product are each correctly rounded"
+    parameters = (*read.operands("x", "scale", "zero_point"), *_GRANULARITY)
+
+    def infer(self, x: TensorType, scale: TensorType, zero: TensorType, **granularity: Any) -> TensorType:
+        common_dtype(REALS, x), common_dtype(REALS, zero)
+        _check_granularity(x, granularity["axis"], granularity["block"], scale, zero)
+        # A scale of 8 bits, such as float8_e8m0fnu, is no format for results.
+        return TensorType(scale.dtype if common_dtype(FLOATS, scale).bits >= 16 else FLOAT32, x.shape)
+
+    def number_dtype(self, position: int, operands: Sequence[TensorType | None], **attributes: Any) -> DType | None:
+        return FLOAT32 if position == 1 else super().number_dtype(position, operands)
+
+    def _map(self, site: Site, x: Array, scale: Array, zero: Array, side: int) -> Array:
+        difference = np.asarray(x - zero)
+        return np.asarray((representable(difference, site.dtype) if side > 0 else difference) * scale)
+
+
+OPS: list[Op] = [Quantize(), Dequantize()]

@@ -1,0 +1,227 @@
+"""Reductions and `cumsum`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.convert import representable
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.exact import to_integer
+from specrun.numerics.formats import FLOAT64, INT64, Array, TensorType
+from specrun.numerics.rounding import spacing
+from specrun.ops import parameters as read
+from specrun.ops.base import (
+    INEXACT,
+    NUMBERS,
+    ORDERED,
+    REALS,
+    Op,
+    Site,
+    axis_index,
+    axis_indices,
+    common_dtype,
+    kept_shape,
+    require,
+)
+from specrun.ops.parameters import Parameter
+from specrun.ops.sums import Sum
+from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
+
+_KEEPDIMS = Parameter("keepdims", read.boolean, False)
+
+
+class Reduction(Op):
+    family = "reduction"
+    parameters: tuple[Parameter, ...] = (
+        Parameter("x"),
+        Parameter("axis", read.optional(read.integer_or_list), None),
+        _KEEPDIMS,
+    )
+    kinds: Sequence[str] = NUMBERS
+    needs_an_element = False
+
+    def infer(self, x: TensorType, axis: Any, keepdims: bool, **_: Any) -> TensorType:
+        axes = axis_indices(axis, x.rank)
+        require(not self.needs_an_element or all(x.shape[i] for i in axes), "it cannot reduce an empty axis")
+        dropped = tuple(size for i, size in enumerate(x.shape) if i not in axes)
+        return TensorType(common_dtype(self.kinds, x), kept_shape(x.shape, axes) if keepdims else dropped)
+
+
+def reduced_axes(site: Site) -> tuple[int, ...]:
+    return axis_indices(site["axis"], site.operands[0].rank)
+
+
+def reduced_count(shape: Sequence[int], axis: Any) -> int:
+    return math.prod(shape[i] for i in axis_indices(axis, len(shape)))
+
+
+def along(site: Site, reduce: Any, x: Array, **more: Any) -> Array:
+    return np.asarray(reduce(x, axis=reduced_axes(site), keepdims=site["keepdims"], **more))
+
+
+def unreduced(reduced: Symbol, x: Symbol, axis: Any) -> Any:
+    """A reduction's result or gradient, broadcast back to the shape of its operand."""
+    return ops.broadcast_to(ops.reshape(reduced, kept_shape(x.shape, axis_indices(axis, len(x.shape)))), x.shape)
+
+
+class Total(Reduction):
+    name, summary, accuracy = "sum", "the sum, in the dtype of x", "sum"
+
+    def _sum(self, site: Site) -> Sum:
+        return Sum(site, partial(along, site, np.sum), reduced_count(site.operands[0].shape, site["axis"]))
+
+    def value(self, site: Site, x: Array) -> Array:
+        return self._sum(site).value([x])
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        return self._sum(site).bound([x.flushed(site.rules)]).rounded(site.rules)
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+        return [unreduced(grad, x, axis)]
+
+
+class Mean(Total):
+    name, summary, accuracy, kinds = "mean", "the mean; NaN for no elements", "sum, then a division", INEXACT
+
+    def value(self, site: Site, x: Array) -> Array:
+        total = self._sum(site)
+        return np.asarray(total.value([x]) / np.float64(total.terms))
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        # Each term may be divided before it is added, so no sum is exact.
+        total = replace(self._sum(site), may_be_exact=False)
+        count = np.float64(total.terms)
+        result = total.bound([x.flushed(site.rules)])
+        result = result.moved(lambda part: part if part.dtype.kind == "b" else np.asarray(part / count))
+        division = 2 * spacing(np.abs(result.value), site.rules.accumulator_for(site.dtype))
+        if result.sigma is not None:
+            result.sigma = result.sigma + division
+        return result.widened(division, result.test).rounded(site.rules)
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+        return [unreduced(grad / reduced_count(x.shape, axis), x, axis)]
+
+
+class Product(Reduction):
+    name, summary, accuracy = "prod", "the product, in the dtype of x", "2K·u, relative"
+
+    def value(self, site: Site, x: Array) -> Array:
+        if not site.dtype.inexact:
+            return representable(along(site, np.prod, x), site.dtype)
+        longer = x.astype(np.clongdouble if site.dtype.kind == "complex" else np.longdouble)
+        return along(site, np.prod, longer).astype(x.dtype)
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        x = x.flushed(site.rules)
+        result, radius = Estimate.exactly(site.dtype, self.value(site, x.value), x.origin), x.radius()
+        if not site.dtype.inexact:
+            return result.unbounded(along(site, np.any, radius))
+        form, size = site.rules.accumulator_for(site.dtype), np.abs(x.value)
+        roundings = reduced_count(x.value.shape, site["axis"]) * (4 if site.dtype.kind == "complex" else 2)
+        own = np.expm1((roundings + roundings * (site.dtype.real is FLOAT64) / 2) * form.unit_roundoff)
+        largest = along(site, np.prod, size + radius)
+        carried = 0.0 if x.certain else largest - along(site, np.prod, size)
+        result = result.widened(largest * own + carried, "worst case").rounded(site.rules)
+        ordinary = np.where(np.isfinite(size) & (size != 0), size, 1.0)
+        overflows = along(site, np.prod, np.maximum(ordinary + radius, 1)) * (1 + own) > form.largest
+        underflows = along(site, np.prod, np.minimum(ordinary, 1)) < 2 * form.smallest_normal
+        not_finite = ~np.isfinite(result.value) & (site.dtype.kind == "complex" or not x.certain)
+        return result.unbounded((overflows | underflows | not_finite) & ~along(site, np.any, np.isnan(x.low)))
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+        zero = ops.equal(x, 0)
+        safe, count = ops.where(zero, 1, x), as_dtype(zero, INT64)
+        others = unreduced(ops.prod(safe, axis), x, axis) / safe
+        no_other_zero = ops.equal(unreduced(ops.sum(count, axis), x, axis), count)
+        return [ops.where(no_other_zero, unreduced(grad, x, axis) * conjugate(others), 0)]
+
+
+class Extreme(Reduction):
+    accuracy, kinds, needs_an_element = "exact", ORDERED, True
+
+    def __init__(self, name: str, summary: str) -> None:
+        self.name, self.summary = name, summary
+
+    def value(self, site: Site, x: Array) -> Array:
+        return along(site, getattr(np, self.name), x)
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        x = x.flushed(site.rules)
+        ends = replace(x, may_be_nan=None, sigma=None).moved(partial(self.value, site))
+        if x.sigma is not None:
+            ends.sigma = along(site, np.max, x.deviation())
+        return ends if x.may_be_nan is None else ends.or_nan(along(site, np.any, x.may_be_nan))
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+        chosen = ops.equal(x, unreduced(result, x, axis))
+        ties = ops.maximum(ops.sum(as_dtype(chosen, x.dtype), axis, True), 1)
+        return [ops.where(chosen, unreduced(grad, x, axis) / ties, 0)]
+
+
+class ExtremeIndex(Reduction):
+    accuracy, kinds, needs_an_element = "exact; anything where there is a NaN", REALS, True
+    parameters = (Parameter("x"), Parameter("axis", read.optional(to_integer), None), _KEEPDIMS)
+
+    def __init__(self, name: str, summary: str) -> None:
+        self.name, self.summary = name, summary
+
+    def infer(self, x: TensorType, axis: Any, keepdims: bool, **_: Any) -> TensorType:
+        return TensorType(INT64, super().infer(x, axis, keepdims).shape)
+
+    def value(self, site: Site, x: Array) -> Array:
+        return np.asarray(getattr(np, self.name)(x, axis=site["axis"], keepdims=site["keepdims"]), np.int64)
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        x, axis, keepdims = x.flushed(site.rules), site["axis"], site["keepdims"]
+        result = Estimate.exactly(INT64, self.value(site, x.value))
+        if not x.certain:
+            if self.name == "argmax":
+                could_win = x.high >= np.max(x.low, axis, keepdims=True)
+            else:
+                could_win = x.low <= np.min(x.high, axis, keepdims=True)
+            doubt = along(site, np.any, could_win & (x.low != x.high))
+            last = reduced_count(x.value.shape, axis) - 1 - np.argmax(np.flip(could_win, axis), axis, keepdims=keepdims)
+            result.low = np.where(doubt, np.argmax(could_win, axis, keepdims=keepdims), result.value)
+            result.high = np.where(doubt, last, result.value)
+        nan = np.isnan(x.value) if x.may_be_nan is None else np.isnan(x.value) | x.may_be_nan
+        return result.unbounded(along(site, np.any, nan))
+
+
+class RunningTotal(Op):
+    name, family, summary, accuracy = "cumsum", "reduction", "running sums along an axis", "sum"
+    parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
+
+    def infer(self, x: TensorType, axis: int) -> TensorType:
+        axis_index(axis, x.rank)
+        return TensorType(common_dtype(NUMBERS, x), x.shape)
+
+    def _sum(self, site: Site) -> Sum:
+        return Sum(site, partial(np.cumsum, axis=site["axis"]), site.operands[0].shape[site["axis"]])
+
+    def value(self, site: Site, x: Array) -> Array:
+        return self._sum(site).value([x])
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        result = self._sum(site).bound([x.flushed(site.rules)])
+        # Neighbours share their errors, and the values have a trend.
+        return replace(result, origin="other").rounded(site.rules)
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: int) -> Sequence[Any]:
+        flip = (*[(None, None, None)] * (axis % len(x.shape)), (None, None, -1))
+        return [ops.slice(ops.cumsum(ops.slice(grad, flip), axis), flip)]
+
+
+OPS: list[Op] = [
+    Total(),
+    Mean(),
+    Product(),
+    Extreme("max", "the largest element; NaN wins"),
+    Extreme("min", "the smallest element; NaN wins"),
+    ExtremeIndex("argmax", "the int64 index of the first largest element"),
+    ExtremeIndex("argmin", "the int64 index of the first smallest element"),
+    RunningTotal(),
+]

@@ -1,0 +1,239 @@
+"""Ops that move elements and compute nothing."""
+
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.convert import narrow, representable
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.exact import to_integer
+from specrun.numerics.formats import Array, DType, Shape, TensorType
+from specrun.ops import parameters as read
+from specrun.ops.base import ANY_KIND, Op, Site, axis_index, axis_indices, broadcasts_to, common_dtype, require
+from specrun.ops.parameters import Parameter
+from specrun.ops.symbol import Symbol, ops, unbroadcast
+
+Index = tuple[Any, ...]
+"""Each entry is an integer, None, an ellipsis, or a slice as (start, stop, step), since slices cannot be hashed."""
+
+
+def to_python_index(index: Index) -> tuple[Any, ...]:
+    return tuple(slice(*entry) if isinstance(entry, tuple) else entry for entry in index)
+
+
+def _as_given(value: Any) -> Any:
+    return value
+
+
+class Movement(Op):
+    family, accuracy = "shape", "exact"
+    keeps_randomness = True
+
+    @abstractmethod
+    def value(self, *site_and_operands: Any, **_: Any) -> Any:
+        """It is also given the other parts of the operands' estimates."""
+
+    def bound(self, site: Site, *operands: Estimate) -> Estimate:
+        origin = operands[0].origin if self.keeps_randomness or operands[0].origin == "constant" else "other"
+        if len(operands) == 1:
+            return replace(operands[0].moved(lambda part: self.value(site, part)), origin=origin)
+        result = Estimate.exactly(site.dtype, self.value(site, *(x.value for x in operands)))
+        if doubtful := [x for x in operands if not x.certain]:
+            result.low = self.value(site, *(x.low for x in operands))
+            result.high, result.test = self.value(site, *(x.high for x in operands)), doubtful[0].test
+            nans = (np.zeros(x.value.shape, bool) if x.may_be_nan is None else x.may_be_nan for x in operands)
+            result = result.or_nan(self.value(site, *nans))
+            if any(x.sigma is not None for x in operands):
+                result.sigma = self.value(site, *(x.radius() if x.sigma is None else x.sigma for x in operands))
+        return result
+
+
+class Reshape(Movement):
+    name, summary = "reshape", "the same elements in another shape; one size may be −1"
+    parameters: tuple[Parameter, ...] = (Parameter("x"), Parameter("shape", read.integers))
+
+    def infer(self, x: TensorType, shape: Any) -> TensorType:
+        known = math.prod(size for size in shape if size != -1)
+        if shape.count(-1) == 1 and known > 0:
+            shape = tuple(x.size // known if size == -1 else size for size in shape)
+        fits = math.prod(shape) == x.size and min(shape, default=0) >= 0
+        require(fits, f"the shape {list(x.shape)} cannot become {list(shape)}")
+        return TensorType(x.dtype, shape)
+
+    def value(self, site: Site, x: Array) -> Array:
+        return x.reshape(site.results[0].shape)
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Sequence[Any]:
+        return [ops.reshape(grad, x.shape)]
+
+
+class Squeeze(Reshape):
+    name, summary = "squeeze", "x without the given axes of size 1, or without all of them"
+    parameters = (Parameter("x"), Parameter("axis", read.optional(read.integer_or_list), None))
+
+    def infer(self, x: TensorType, **attributes: Any) -> TensorType:  # type: ignore[override]
+        axes = axis_indices(attributes["axis"], x.rank)
+        require(attributes["axis"] is None or all(x.shape[i] == 1 for i in axes), "only an axis of size 1 can go")
+        return TensorType(x.dtype, tuple(size for i, size in enumerate(x.shape) if size != 1 or i not in axes))
+
+
+def permutation(axes: Shape | None, rank: int) -> Shape:
+    return tuple(reversed(range(rank))) if axes is None else axis_indices(axes, rank)
+
+
+class Transpose(Movement):
+    name, summary = "transpose", "the axes in another order; reversed by default"
+    parameters = (Parameter("x"), Parameter("axes", read.optional(read.integers), None))
+
+    def infer(self, x: TensorType, axes: Shape | None) -> TensorType:
+        require(axes is None or len(axes) == x.rank, f"axes must name each of the {x.rank} axes", "value")
+        return TensorType(x.dtype, tuple(x.shape[axis] for axis in permutation(axes, x.rank)))
+
+    def value(self, site: Site, x: Array) -> Array:
+        return x.transpose(site["axes"])
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axes: Shape | None) -> Sequence[Any]:
+        order = permutation(axes, len(x.shape))
+        return [ops.transpose(grad, tuple(map(order.index, range(len(order)))))]
+
+
+class BroadcastTo(Movement):
+    name, summary, keeps_randomness = "broadcast_to", "x repeated to a shape", False
+    parameters = (Parameter("x"), Parameter("shape", read.integers))
+
+    def infer(self, x: TensorType, shape: Shape) -> TensorType:
+        fits = broadcasts_to(x.shape, shape) and min(shape, default=0) >= 0
+        require(fits, f"the shape {list(x.shape)} does not broadcast to {list(shape)}")
+        return TensorType(x.dtype, shape)
+
+    def value(self, site: Site, x: Array) -> Array:
+        return np.broadcast_to(x, site["shape"])
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Sequence[Any]:
+        return [unbroadcast(grad, x)]
+
+
+class Concat(Movement):
+    name, summary, variadic = "concat", "a list of tensors joined along an axis", True
+    parameters = (Parameter("tensors"), Parameter("axis", to_integer, 0))
+
+    def infer(self, *operands: TensorType, **attributes: Any) -> TensorType:
+        first = operands[0]
+        axis = axis_index(attributes["axis"], first.rank)
+        others = {(x.rank, x.shape[:axis], x.shape[axis + 1 :]) for x in operands}
+        require(len(others) == 1, f"the shapes differ along other axes than {axis}")
+        shape = (*first.shape[:axis], sum(x.shape[axis] for x in operands), *first.shape[axis + 1 :])
+        return TensorType(common_dtype(ANY_KIND, *operands), shape)
+
+    def value(self, site: Site, *operands: Array) -> Array:
+        return np.concatenate(operands, site["axis"])
+
+    def backward(self, grad: Symbol, y: Symbol, *operands: Symbol, **attributes: Any) -> Sequence[Any]:
+        axis = attributes["axis"] % len(y.shape)
+        edges = itertools.accumulate((x.shape[axis] for x in operands), initial=0)
+        return [ops.slice(grad, (*[(None,) * 3] * axis, (*span, None))) for span in itertools.pairwise(edges)]
+
+
+def _widths(value: Any) -> Any:
+    return read.pairs(value) if isinstance(value, tuple) else to_integer(value)
+
+
+def pad_widths(widths: Any, rank: int) -> tuple[tuple[int, int], ...]:
+    """A pair for each axis."""
+    return widths if isinstance(widths, tuple) else ((widths, widths),) * rank
+
+
+class Pad(Movement):
+    name, summary = "pad", "x with `value` before and after each axis; widths are [[before, after], ...] or one number"
+    parameters = (Parameter("x"), Parameter("widths", _widths), Parameter("value", default=0))
+
+    def infer(self, x: TensorType, value: TensorType, widths: Any) -> TensorType:
+        widths = pad_widths(widths, x.rank)
+        valid = len(widths) == x.rank and min(map(min, widths), default=0) >= 0
+        require(valid, f"widths is {x.rank} pairs, none negative", "value")
+        require(not value.shape, "the value is a scalar")
+        return TensorType(common_dtype(ANY_KIND, x, value), tuple(n + sum(pair) for n, pair in zip(x.shape, widths)))
+
+    @staticmethod
+    def _inside(shape: Shape, widths: Any) -> Index:
+        return tuple((low, low + size, None) for size, (low, _) in zip(shape, pad_widths(widths, len(shape))))
+
+    def value(self, site: Site, x: Array, value: Array) -> Array:
+        padded = np.full(site.results[0].shape, value)
+        padded[to_python_index(self._inside(x.shape, site["widths"]))] = x
+        return padded
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, value: Symbol, widths: Any) -> Sequence[Any]:
+        inside = self._inside(x.shape, widths)
+        by_x = ops.slice(grad, inside)
+        return by_x, ops.sum(grad - ops.unslice(by_x, inside, y.shape))
+
+
+class Slice(Movement):
+    name, summary, public = "slice", "x[...]", False
+    parameters = (Parameter("x"), Parameter("index", _as_given))
+
+    def infer(self, x: TensorType, index: Index) -> TensorType:
+        try:
+            return TensorType(x.dtype, np.broadcast_to(False, x.shape)[to_python_index(index)].shape)
+        except (IndexError, ValueError) as error:
+            require(False, str(error), "value")
+            raise
+
+    def value(self, site: Site, x: Array) -> Array:
+        return np.asarray(x[to_python_index(site["index"])])
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index) -> Sequence[Any]:
+        return [ops.unslice(grad, index, x.shape)]
+
+
+class Unslice(Movement):
+    name, summary, public = "unslice", "zeros, with x at the index", False
+    parameters = (Parameter("x"), Parameter("index", _as_given), Parameter("shape", read.integers))
+
+    def infer(self, x: TensorType, index: Index, shape: Shape) -> TensorType:
+        return TensorType(x.dtype, shape)
+
+    def value(self, site: Site, x: Array) -> Array:
+        whole = np.zeros(site["shape"], x.dtype)
+        whole[to_python_index(site["index"])] = x
+        return whole
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index, **_: Any) -> Sequence[Any]:
+        return [ops.slice(grad, index)]
+
+
+def constant_array(data: bytes, dtype: DType) -> Array:
+    """The stored scalar of a `constant` step."""
+    return narrow(np.frombuffer(data, dtype.wide).reshape(()).copy(), dtype)
+
+
+class Constant(Op):
+    """A plain number in a program. It is held as the bytes of its wide value, so that −0 and NaN compare properly."""
+
+    name, family, summary, accuracy, public, elementwise = "constant", "shape", "a number", "exact", False, True
+    parameters = (Parameter("data", _as_given), Parameter("dtype", read.dtype))
+
+    def infer(self, data: bytes, dtype: DType) -> TensorType:
+        return TensorType(dtype, ())
+
+    def value(self, site: Site) -> Array:
+        return np.frombuffer(site["data"], site.dtype.wide).reshape(())
+
+    def bound(self, site: Site) -> Estimate:
+        value = self.value(site)
+        result = Estimate.exactly(site.dtype, value, "constant")
+        # Only the numbers of gradient rules have not been rounded yet.
+        return (
+            result
+            if not site.rules.derived or representable(value, site.dtype) == value
+            else result.rounded(site.rules)
+        )
+
+
+OPS: list[Op] = [Reshape(), Transpose(), Squeeze(), BroadcastTo(), Concat(), Pad(), Slice(), Unslice(), Constant()]

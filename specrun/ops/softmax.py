@@ -1,0 +1,108 @@
+"""`softmax`, `log_softmax` and `logsumexp`. None of them may overflow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from specrun.numerics.exact import to_integer
+from specrun.numerics.formats import Array, TensorType
+from specrun.ops.base import FLOATS, Op, Site, axis_index, common_dtype
+from specrun.ops.composite import Composite, Errors
+from specrun.ops.parameters import Parameter
+from specrun.ops.reduction import Reduction, reduced_axes, reduced_count, unreduced
+from specrun.ops.symbol import Symbol, ops
+
+
+class Exponentials:
+    """The parts of a stable softmax: the largest logit, the distances below it, and the sum of their exponentials."""
+
+    def __init__(self, x: Array, axis: Any) -> None:
+        top = np.max(x, axis, keepdims=True, initial=-np.inf)
+        self.axis, self.top = axis, np.where(np.isinf(top), 0.0, top)
+        self.below = x - self.top
+        self.terms = np.exp(self.below)
+        self.total = np.sum(self.terms, axis, keepdims=True)
+
+    @property
+    def weights(self) -> Array:
+        return np.asarray(self.terms / self.total)
+
+    @property
+    def log_total(self) -> Array:
+        # The largest terms are exactly 1; leaving one out keeps the digits of a small rest.
+        is_top = self.below == 0
+        rest = np.sum(np.where(is_top, 0.0, self.terms), self.axis, keepdims=True)
+        return np.asarray(np.log1p(rest + (np.sum(is_top, self.axis, keepdims=True) - 1)))
+
+    @property
+    def depth(self) -> Array:
+        """The distances, with those of terms that vanish in every format held finite."""
+        return np.asarray(np.minimum(np.abs(self.below), 1e3))
+
+    def log_total_error(self, errors: Errors) -> Array:
+        """The absolute error of the sum's logarithm, which is the relative error of the sum."""
+        weights, count = self.weights, reduced_count(self.below.shape, self.axis)
+        depth = np.sum(weights * self.depth, self.axis, keepdims=True)
+        own = errors.u * (3 * depth + 8) + 2 * count * errors.sum_roundoff + 2 * errors.w * (depth + 1.5)
+        if not errors.carried[0].any():
+            return np.asarray(own)
+        return np.asarray(own + np.log1p(np.sum(weights * np.expm1(errors.carried[0]), self.axis, keepdims=True)))
+
+
+class Softmax(Composite):
+    name, family, summary = "softmax", "reduction", "eˣ / Σeˣ along an axis"
+    parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
+
+    def infer(self, x: TensorType, axis: int) -> TensorType:
+        axis_index(axis, x.rank)
+        return TensorType(common_dtype(FLOATS, x), x.shape)
+
+    def compute(self, site: Site, x: Array) -> Array:
+        return Exponentials(x, site["axis"]).weights
+
+    def undefined(self, site: Site, *operands: Any) -> Array | bool:
+        return np.asarray(np.isposinf(np.max(operands[0], site["axis"], keepdims=True, initial=0.0)))
+
+    def error(self, errors: Errors, y: Array, x: Array) -> Array:
+        parts = Exponentials(x, errors.site["axis"])
+        term = errors.u * (3 * parts.depth + 8) + 2 * errors.w * (parts.depth + 1.5) + errors.carried[0]
+        return np.asarray(y * np.expm1(np.minimum(term + parts.log_total_error(errors), 700)) + 4 * errors.tiny)
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Sequence[Any]:
+        return [y * (grad - ops.sum(grad * y, axis, True))]
+
+
+class LogSoftmax(Softmax):
+    name, summary = "log_softmax", "x − log Σeˣ along an axis"
+
+    def compute(self, site: Site, x: Array) -> Array:
+        parts = Exponentials(x, site["axis"])
+        return np.asarray(parts.below - parts.log_total)
+
+    def error(self, errors: Errors, y: Array, x: Array) -> Array:
+        parts = Exponentials(x, errors.site["axis"])
+        own = (2 * errors.u + errors.w) * np.abs(parts.below) + (8 * errors.u + 2 * errors.w) * parts.log_total
+        return np.asarray(own + parts.log_total_error(errors) + errors.carried[0])
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Sequence[Any]:
+        return [grad - ops.exp(y) * ops.sum(grad, axis, True)]
+
+
+class LogSumExp(Composite, Reduction):
+    name, summary, kinds = "logsumexp", "log Σeˣ; −∞ for no elements", FLOATS
+
+    def compute(self, site: Site, x: Array) -> Array:
+        parts = Exponentials(x, reduced_axes(site))
+        return np.asarray(parts.top + parts.log_total).reshape(site.results[0].shape)
+
+    def error(self, errors: Errors, y: Array, x: Array) -> Array:
+        parts = Exponentials(x, reduced_axes(errors.site))
+        of_logarithm = parts.log_total_error(errors) + (6 * errors.u + 2 * errors.w) * parts.log_total
+        return np.asarray(of_logarithm.reshape(y.shape) + 2 * errors.u * np.abs(y))
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+        return [unreduced(grad, x, axis) * ops.exp(x - unreduced(y, x, axis))]
+
+
+OPS: list[Op] = [LogSumExp(), Softmax(), LogSoftmax()]

@@ -1,0 +1,1 @@
+"""Expressions, the op graph, its passes, and the oracle that walks it."""

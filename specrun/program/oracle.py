@@ -1,0 +1,47 @@
+"""The exact value of a program, and the bounds on a correct implementation's results."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import FLOAT32, Array, TensorType
+from specrun.numerics.modes import Rules
+from specrun.ops import OPS
+from specrun.ops.base import Site, with_dtype
+from specrun.program.derivation import meaning
+from specrun.program.graph import Program, Step, as_results
+
+
+def site_of(step: Step, rules: Rules) -> Site:
+    rules = replace(rules, derived=True) if step.derived else rules
+    return Site(dict(step.attributes), step.operand_types, step.result_types, rules)
+
+
+def step_values(step: Step, operands: list[Any], rules: Rules) -> Sequence[Array]:
+    """One step's wide results, not yet rounded."""
+    if (inner := meaning(step)) is not None:
+        return reference(inner, operands, rules)
+    return as_results(OPS[step.op].value(site_of(step, rules), *operands))
+
+
+def reference(program: Program, inputs: Sequence[Array], rules: Rules) -> list[Array]:
+    """The outputs for wide inputs. Only conversions round on the way."""
+    return program.walk(inputs, lambda step, operands: step_values(step, operands, rules))
+
+
+def estimates(program: Program, inputs: Sequence[Estimate], rules: Rules) -> list[Estimate]:
+    def apply(step: Step, operands: list[Any]) -> Sequence[Estimate]:
+        if (inner := meaning(step)) is not None:
+            results = zip(inner.walk(operands, apply), step.result_types)
+            return [x if x.dtype is dtype else with_dtype(x, dtype).rounded(rules) for x, (dtype, _) in results]
+        site = site_of(step, rules)
+        if step.derived and rules.wide_intermediates:
+            site.results = list(map(_at_least_float32, step.result_types))
+        return as_results(OPS[step.op].bound(site, *operands))
+
+    return program.walk(inputs, apply)
+
+
+def _at_least_float32(type_: TensorType) -> TensorType:
+    return type_._replace(dtype=FLOAT32) if type_.dtype.kind == "float" and type_.dtype.bits < 32 else type_

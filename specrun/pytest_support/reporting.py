@@ -1,0 +1,45 @@
+"""The results file and the HTML page, from pytest's reports, so that it works under xdist too."""
+
+import time
+
+import pytest
+
+from specrun.engine.result import Result
+from specrun.errors import UsageError
+from specrun.report.jsonl import ResultsWriter
+from specrun.report.run import Run
+from specrun.report.text import printable
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config) -> None:
+        self._option, self._start = config.option, time.monotonic()
+        self._run = Run.starting({}, seed=config.option.specrun_seed)
+        self._writer: ResultsWriter | None = None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not hasattr(report, "specrun_result"):
+            return
+        self._run.backends.update(getattr(report, "specrun_backends", {}))
+        self._run.results.append(result := Result(**report.specrun_result))
+        if self._option.specrun_results:
+            try:
+                self._writer = self._writer or ResultsWriter(self._option.specrun_results, self._run)
+                self._writer.add(result)
+            except UsageError as error:
+                self._option.specrun_results = self._writer = None
+                pytest.exit(printable(str(error)), returncode=2)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        run = self._run
+        run.seconds = time.monotonic() - self._start
+        run.complete = session.exitstatus in (0, 1, 5) and not (session.shouldfail or session.shouldstop)
+        try:
+            if self._option.specrun_results:
+                (self._writer or ResultsWriter(self._option.specrun_results, run)).finish(run)
+            if self._option.specrun_html:
+                from specrun.report.html import write_html
+
+                write_html(self._option.specrun_html, run)
+        except UsageError as error:
+            pytest.exit(printable(str(error)), returncode=2)

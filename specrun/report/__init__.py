@@ -1,0 +1,1 @@
+"""Results as terminal text, JSON lines, JUnit XML and HTML."""

@@ -1,0 +1,37 @@
+"""JUnit XML, with a suite for each backend."""
+
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from specrun.report.files import replacing
+from specrun.report.run import Run
+from specrun.report.text import account, printable
+
+_ELEMENTS = {"failed": "failure", "crashed": "error", "skipped": "skipped", "xfailed": "skipped"}
+
+
+def write_junit(path: Path, run: Run) -> None:
+    root = ElementTree.Element("testsuites", name="specrun", time=f"{run.seconds:.3f}")
+    for backend in run.backends:
+        results = [result for result in run.results if result.backend == backend]
+        counts = Counter(_ELEMENTS.get(result.outcome) for result in results)
+        totals = {
+            "tests": len(results),
+            "failures": counts["failure"],
+            "errors": counts["error"],
+            "skipped": counts["skipped"],
+        }
+        suite = ElementTree.SubElement(root, "testsuite", {key: str(count) for key, count in totals.items()})
+        suite.set("name", printable(run.title(backend)))
+        suite.set("time", f"{sum(result.duration for result in results):.3f}")
+        for result in results:
+            file, _, name = printable(result.id).partition("::")
+            name += f"@{printable(backend)}" * (len(run.backends) > 1)
+            case = ElementTree.SubElement(suite, "testcase", classname=file, name=name, time=f"{result.duration:.4f}")
+            if tag := _ELEMENTS.get(result.outcome):
+                headline = f"known failure: {result.known_failure}" if result.known_failure else result.message
+                element = ElementTree.SubElement(case, tag, message=printable(headline.partition("\n")[0]))
+                element.text = None if result.outcome == "skipped" else account(result)
+    with replacing(path) as stream:
+        stream.write('<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n")

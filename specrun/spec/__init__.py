@@ -1,0 +1,1 @@
+"""From YAML, through the schema and the matrix, to cases."""

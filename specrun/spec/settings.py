@@ -1,0 +1,105 @@
+"""Reading `requires`, `when`, `unless` and `mode`."""
+
+import re
+from collections.abc import Mapping
+
+from specrun.backends.base import ARCHITECTURES, DEVICES, FEATURES
+from specrun.backends.registry import BUILTINS
+from specrun.backends.requirements import Requirement, capability_matches
+from specrun.errors import did_you_mean
+from specrun.numerics.modes import PRECISIONS, Mode
+from specrun.ops import PUBLIC_OPS
+from specrun.program.insertion import FUSION, PLACES, Insertion
+from specrun.spec.cursor import Cursor
+
+_UNITS = {"": 1, "b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+
+
+def read_requirement(entries: Mapping[str, Cursor]) -> Requirement | None:
+    def each(key: str) -> list[Cursor]:
+        if key not in entries:
+            return []
+        return entries[key].one_or_many() or ([] if key == "features" else entries[key].fail(f"{key} is empty"))
+
+    capability, memory, condition = map(entries.get, ("compute_capability", "memory", "if"))
+    requirement = Requirement(
+        tuple(device.choice(DEVICES, "device") for device in each("device")),
+        _capability(capability) if capability else None,
+        tuple(_backend_name(backend) for backend in each("backend")),
+        tuple(ARCHITECTURES[arch.choice(ARCHITECTURES, "architecture")] for arch in each("arch")),
+        tuple(feature.choice(FEATURES, "feature") for feature in each("features")),
+        _memory(memory) if memory else None,
+        (str(condition.node), condition.boolean()) if condition else None,
+    )
+    return requirement if entries else None
+
+
+def _capability(cursor: Cursor) -> str:
+    text = cursor.text().replace("≥", ">=").replace("≤", "<=").strip()
+    if re.fullmatch(r"[\d.]*", text):
+        cursor.fail(
+            f'a bare capability could mean two things; write ">={text or 8.0}" or "=={text or 8.0}", with the quotes'
+        )
+    cursor.attempt(capability_matches, text, "0")
+    return text
+
+
+def _backend_name(cursor: Cursor) -> str:
+    """Any name may be a plugin's, but one that is nearly a built-in's would skip its cases for ever."""
+    name = cursor.word()
+    family = name.partition(":")[0]
+    hint = did_you_mean(family, BUILTINS)
+    if family not in BUILTINS and hint.endswith("?") and not family.endswith(".py"):
+        from specrun.backends.registry import plugin_names
+
+        nearest = hint.split("'")[1]
+        if abs(len(nearest) - len(family)) <= 1 and family not in plugin_names():
+            cursor.fail(f"unknown backend {name!r}{hint}")
+    return name
+
+
+def _memory(cursor: Cursor) -> int:
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?)\s*([a-z]*)", cursor.text().strip().lower().replace("_", ""))
+    if not match or match[2] not in _UNITS or (not match[2] and float(match[1]) < 2**20):
+        cursor.fail("expected an amount with its unit, such as 8 GiB or 500 MB")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def read_mode(entries: Mapping[str, Cursor]) -> tuple[Mode, Insertion | None]:
+    precision, deterministic, options, insert = map(entries.get, ("precision", "deterministic", "options", "insert"))
+    mode = Mode(
+        precision.choice(PRECISIONS, "precision") if precision else "ieee",
+        deterministic.boolean() if deterministic else True,
+        tuple(_options(options)) if options else (),
+    )
+    return mode, _insertion(insert.checked("insert")) if insert and not insert.is_empty else None
+
+
+def _options(cursor: Cursor) -> list[tuple[str, str, bool | int | str]]:
+    options = []
+    for key, switches in cursor.entries():
+        backend = _backend_name(cursor.at(key))
+        declared = BUILTINS[backend].options if backend in BUILTINS else None
+        for switch, setting in switches.entries():
+            if declared is None:
+                value = setting.scope.loose_value(setting.node)
+                options.append((backend, str(switch), value if isinstance(value, int) else setting.text()))
+                continue
+            kind = declared[cursor.at(switch).choice(declared, f"option of {backend}")]
+            value = setting.boolean() if kind is bool else setting.integer() if kind is int else setting.text()
+            options.append((backend, str(switch), value))
+    return options
+
+
+def _insertion(cursor: Cursor) -> Insertion:
+    ops = cursor.get("ops")
+    return Insertion(
+        cursor["exponent_bits"].integer(1),
+        cursor["mantissa_bits"].integer(0),
+        cursor["at"].choice(PLACES, "place"),
+        tuple(op.choice([*PUBLIC_OPS, FUSION], "op") for op in ops.one_or_many()) if ops else None,
+    )

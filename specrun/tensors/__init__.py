@@ -1,0 +1,1 @@
+"""Descriptions of tensors, the sources that turn them into values, and their layouts in memory."""
