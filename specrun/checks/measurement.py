@@ -78,6 +78,8 @@ def measure(got: Array, estimate: Estimate) -> Measurement:
             reach = np.fmin(reach, SIGMAS * part.sigma + step)
         if (vague := (reach > size) | np.isinf(reach)).any():
             scale = _scale(whole) if scale is None else scale
+            if part.dtype.kind == "float" and not decided.all():
+                vague &= ~_pinned_near_infinity(part)
             found.undecided += int(np.count_nonzero(vague & (reach > scale)))
     return found
 
@@ -94,6 +96,12 @@ def _in_sigmas(found: Measurement, got: Array, error: Array, part: Estimate) -> 
     found.sum_of_squares += float(sigmas @ sigmas)
     found.sampled += int(np.count_nonzero(known))
     return np.asarray(sigmas)
+
+
+def _pinned_near_infinity(part: Estimate) -> Array:
+    """An interval at the end of the range reaches to infinity, and still admits only a few results."""
+    edge = part.dtype.format.largest / 2
+    return np.asarray((part.low >= edge) | (part.high <= -edge))
 
 
 def _scale(estimate: Estimate) -> float:
