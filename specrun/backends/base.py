@@ -94,9 +94,7 @@ class Gap:
     def applies(self, step: Step) -> bool:
         if self.ops and step.op not in self.ops:
             return False
-        if self.dtypes and not any(
-            x and x.dtype.name in self.dtypes for x in (*step.operand_types, *step.result_types)
-        ):
+        if self.dtypes and not [x for x in step.operand_types + step.result_types if x and x.dtype.name in self.dtypes]:
             return False
         return self.when is None or self.when(step)
 
@@ -113,7 +111,11 @@ class Backend(ABC):
 
     def lacks(self, call: Call) -> str | None:
         """What the backend would need for this call and does not have."""
-        return next((gap.what for step in self.own_steps(call.program) for gap in self.gaps if gap.applies(step)), None)
+        for step in self.own_steps(call.program):
+            for gap in self.gaps:
+                if (not gap.ops or step.op in gap.ops) and gap.applies(step):
+                    return gap.what
+        return None
 
     def own_steps(self, program: Program) -> Iterator[Step]:
         """All steps, at any depth, that no kernel of the user's stands for."""

@@ -23,16 +23,17 @@ def _sigmoid(x: Array) -> Any:
     return np.where(x < 0, small, 1.0) / (1 + small)
 
 
-def _sigmoid_error(site: Site, y: Array, x: Array) -> Array:
-    u, w = roundoffs(site)
-    # In 1 / (1 + exp(−x)) the exponential overflows a little after the result leaves the normal range.
-    tiny = (working_format(site.dtype) if site.rules.wide_intermediates else site.dtype.format).smallest_normal
-    return np.asarray(y * ((12 + np.minimum(np.abs(x), 1e3) * (1 - y)) * u + 4 * w) + np.where(y < tiny, y, 0.0))
+def _sigmoid_error(site: Site, y: Array, x: Array, more_roundings: int = 0) -> Array:
+    """Of any y that is a multiple of sigmoid(x)."""
+    (u, w), sigmoid = roundoffs(site), _sigmoid(x)
+    relative = (12 + more_roundings + np.minimum(np.abs(x), 1e3) * (1 - sigmoid)) * u + (4 + more_roundings) * w
+    # In 1 / (1 + exp(−x)) the exponential overflows a little after the quotient leaves the normal range.
+    form = working_format(site.dtype) if site.rules.wide_intermediates else site.dtype.format
+    return np.asarray(np.abs(y) * (relative + (sigmoid < form.smallest_normal)))
 
 
 def _silu_error(site: Site, y: Array, x: Array) -> Array:
-    u, w = roundoffs(site)
-    return np.asarray(np.abs(x) * _sigmoid_error(site, _sigmoid(x), x) + np.abs(y) * (2 * u + w))
+    return _sigmoid_error(site, y, x, more_roundings=1)
 
 
 def log_add_error(site: Site, y: Array, a: Array, b: Array | float = 0.0) -> Array:

@@ -96,3 +96,12 @@ tests:
       x: {dtype: $dtype, each: {from: 2**-4, to: 16}, both_signs: true}
     expect:
       - accurate: {intermediates: float32}
+
+  - name: within_one_ulp
+    description: A backend that is known not to round square roots correctly is still held to this.
+    matrix:
+      op: [sqrt]
+    inputs:
+      x: {dtype: $dtype, shape: [1031], random: {log_uniform: [smallest_normal($dtype), largest($dtype)]}}
+    expect:
+      - accurate: {ulp: 1}

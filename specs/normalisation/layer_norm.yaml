@@ -94,9 +94,11 @@ tests:
   - name: gradient
     matrix:
       rows: [5, 70]
+      by: [x, scale, offset]
+    exclude: $op == rms_norm and $by == offset
     inputs:
       x: {dtype: $dtype, shape: [$rows, $n], random: *normal}
       dy: {dtype: $dtype, shape: [$rows, $n], random: {normal: [0.5, 1]}}
     compute: |
       y = layer_norm(x, scale, offset) if $op == layer_norm else rms_norm(x, scale)
-      dx, dscale, doffset = vjp(y, [x, scale, offset], dy)
+      grad = vjp(y, [$by], dy)
