@@ -38,6 +38,36 @@ BUILTINS = {
         "torch.eager:on_cpu", "PyTorch, eager, on the CPU", extra="torch", options={"onednn": bool, "cudnn": bool}
     ),
     "cuda": Builtin("torch.eager:on_gpu", "PyTorch, eager, on a GPU", r"\d*", extra="torch"),
+    "inductor": Builtin(
+        "torch.inductor:on_device",
+        "PyTorch under torch.compile",
+        r"(cuda(:\d+)?)?",
+        listed=("", "cuda"),
+        extra="torch",
+        options={
+            **{"emulate_precision_casts": bool, "max_autotune": bool, "epilogue_fusion": bool},
+            **{"pattern_matcher": bool, "split_reductions": bool, "cpp.simdlen": int},
+        },
+    ),
+    "jax": Builtin(
+        "jax.backend:on_device",
+        "XLA: the whole program under one jit",
+        "(cuda)?",
+        listed=("", "cuda"),
+        extra="jax",
+        options={
+            **{"xla_allow_excess_precision": bool, "xla_backend_optimization_level": int},
+            **{"xla_cpu_enable_fast_math": bool, "xla_cpu_enable_fast_min_max": bool},
+            **{"xla_gpu_enable_triton_gemm": bool, "xla_gpu_autotune_level": int},
+        },
+    ),
+    "onnxruntime": Builtin(
+        "onnx.backend:OnnxRuntimeBackend",
+        "the program as an ONNX model, on the CPU or the execution provider that is named after a colon",
+        r"\w*",
+        extra="onnxruntime",
+        options={"graph_optimization": bool, "prepacking": bool},
+    ),
     "sim": Builtin(
         "sim:SimulatedBackend",
         "the reference, with products going through a model of the card's tensor cores",

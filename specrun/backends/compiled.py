@@ -1,0 +1,69 @@
+"""What the backends that compile a whole program have in common."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+from specrun.backends.base import BackendInfo, Call
+from specrun.errors import RejectedError, Unsupported
+from specrun.numerics.formats import Shape
+from specrun.tensors.layouts import axis_order
+from specrun.tensors.tensor import Tensor
+
+Compiled = TypeVar("Compiled")
+GAPPED_LAYOUTS = "the layouts strided and offset"
+
+
+def signature(call: Call) -> Hashable:
+    """All that a compiler is told. Calls with equal signatures differ only in the data of their arguments."""
+    inputs = tuple(
+        (x.layout, x.dynamic, hashlib.blake2b(x.values.tobytes()).digest() if x.constant else None) for x in call.inputs
+    )
+    return call.program, call.mode, inputs
+
+
+class Recent(Generic[Compiled]):
+    """The compiled programs that were used last. Each holds machine code, and perhaps large constants."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._entries: OrderedDict[Hashable, Compiled] = OrderedDict()
+
+    def get(self, key: Hashable, build: Callable[[], Compiled]) -> Compiled:
+        if key in self._entries:
+            self._entries.move_to_end(key)
+        else:
+            self._entries[key] = build()
+            if len(self._entries) > self._size:
+                self._entries.popitem(last=False)
+        return self._entries[key]
+
+
+def has_gapped_layout(call: Call) -> bool:
+    """A compiler whose arrays are dense can be given the axes in any order, but no gaps and no misalignment."""
+    return any(x.layout in ("strided", "offset") for x in call.inputs)
+
+
+def stored_order(tensor: Tensor) -> Shape:
+    """The tensor's axes as they lie in memory, slowest first."""
+    return axis_order(tensor.layout, tensor.values.ndim)
+
+
+def inverse(order: Shape) -> Shape:
+    return tuple(map(order.index, range(len(order))))
+
+
+@contextmanager
+def own_rejections_only(call: Call, info: BackendInfo) -> Iterator[None]:
+    """`raises` is about the framework, so a refusal that comes from specrun's own code skips the case."""
+    last = call.program.steps[-1] if call.program.rejection else None
+    if last is not None and last.op in info.composed and not info.has_kernel_for(last):
+        raise Unsupported(f"the adapter composes {last.op}, so the framework has no say in what it accepts")
+    try:
+        yield
+    except RejectedError as error:
+        if info.kernels:
+            raise
+        raise Unsupported(f"the adapter cannot spell this call: {error}") from None

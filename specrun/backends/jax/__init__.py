@@ -1,0 +1,1 @@
+"""The `jax` and `jax:cuda` backends: the whole program under one `jit`."""

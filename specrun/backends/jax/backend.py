@@ -1,0 +1,183 @@
+"""The adapter: one `jit` for each program, compiled once for all cases that differ only in data."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jaxlib
+import numpy as np
+
+from specrun.backends.arrays import ArrayBackend
+from specrun.backends.base import BackendInfo, Call
+from specrun.backends.compiled import (
+    GAPPED_LAYOUTS,
+    Recent,
+    has_gapped_layout,
+    own_rejections_only,
+    signature,
+)
+from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
+from specrun.backends.jax.gaps import GAPS, MISSING_DTYPES
+from specrun.backends.jax.lowering import Function, as_stored, traced
+from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
+from specrun.errors import BackendUnavailableError, ContractError, Unsupported, did_you_mean
+from specrun.numerics.formats import Array
+from specrun.numerics.modes import Mode
+from specrun.tensors.layouts import Storage
+from specrun.tensors.tensor import Tensor
+
+_KEPT_PROGRAMS = 256
+_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+_DIALECTS = ("hlo", "stablehlo", "optimized", "jaxpr")
+
+
+class JaxBackend(ArrayBackend):
+    functions, gaps = FUNCTIONS, GAPS
+
+    def __init__(self, device: Device) -> None:
+        self.device, on_gpu = device, device.platform != "cpu"
+        self._by_signature: Recent[Any] = Recent(_KEPT_PROGRAMS)
+        self._by_text: Recent[Any] = Recent(_KEPT_PROGRAMS)
+        self.info = BackendInfo(
+            "jax:cuda" if on_gpu else "jax",
+            device="cuda" if on_gpu else "cpu",
+            compute_capability=compute_capability(device),
+            hardware=device.device_kind if on_gpu else "CPU",
+            features=frozenset({"compiler", "autodiff", *(["tf32"] if has_tf32(device) else [])}),
+            memory=(device.memory_stats() or {}).get("bytes_limit") if on_gpu else None,
+            traits=traits_on(device),
+            versions={"jax": jax.__version__, "jaxlib": jaxlib.__version__},
+            lacks=(*(gap.what for gap in self.gaps), GAPPED_LAYOUTS),
+            composed=COMPOSED,
+        )
+
+    def lacks(self, call: Call) -> str | None:
+        if missing := MISSING_DTYPES.intersection(dtype.name for dtype, _ in call.program.input_types):
+            return f"the dtype {min(missing)}"
+        return GAPPED_LAYOUTS if has_gapped_layout(call) else super().lacks(call)
+
+    @contextmanager
+    def configured(self, mode: Mode) -> Iterator[None]:
+        # JAX has one name for all narrowing, and the device decides what it means.
+        wanted = "highest" if mode.precision == "ieee" else "default"
+        precision = nullcontext() if mode.precision == "default" else jax.default_matmul_precision(wanted)
+        with jax.enable_x64(True), jax.default_device(self.device), precision:
+            yield
+
+    def upload(self, storage: Storage) -> tuple[jax.Array, jax.Array]:
+        array = jnp.asarray(storage.view)
+        return array, array
+
+    def download(self, array: Any) -> Array:
+        if array.devices() != {self.device}:
+            raise ContractError(f"a result is on {array.devices()}, not on {self.device}")
+        return np.asarray(array)
+
+    def vjp(self, function: Callable[..., Any], primals: Sequence[Any], cotangent: Any) -> Sequence[Any]:
+        # JAX's complex gradients are the conjugates of PyTorch's.
+        return [jnp.conj(grad) for grad in jax.vjp(function, *primals)[1](jnp.conj(cotangent))]
+
+    def run(self, call: Call) -> Sequence[Array]:
+        with own_rejections_only(call, self.info):
+            executable = self._by_signature.get(signature(call), lambda: self._compiled(self._traced(call), call.mode))
+        return self._execute(executable, call.inputs)
+
+    def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
+        def pullback(*inputs: Any) -> Sequence[Any]:
+            def function(*primals: Any) -> Any:
+                varied = dict(zip(wrt, primals))
+                return self.evaluate(call.program, [varied.get(i, x) for i, x in enumerate(inputs[:-1])])[0]
+
+            return jax.vjp(function, *(inputs[i] for i in wrt))[1](inputs[-1])  # type: ignore[no-any-return]
+
+        inputs = [replace(x, constant=False) if i in wrt else x for i, x in enumerate(call.inputs)]
+        # The program holds JAX's backward pass and nothing else: rows and signs are dealt with on the host.
+        rows = [Tensor("cotangent", np.asarray(row)) for row in _conjugate(cotangents)]
+        executable = self._by_signature.get(
+            (signature(call._replace(inputs=tuple(inputs))), wrt),
+            lambda: self._compiled(traced(pullback, [*inputs, rows[0]], self.device), call.mode),
+        )
+        fixed = [as_stored(x) for x in inputs if not x.constant]
+        grads = [executable(*fixed, row.values) for row in rows]
+        return [_conjugate(np.stack(column)) for column in zip(*grads)]
+
+    def flops(self, call: Call) -> int:
+        """XLA's count before it folds constants or hands products to a library, so it is that of any device."""
+        host = jax.devices("cpu")[0]
+        inputs = [replace(x, dynamic=()) for x in call.inputs]
+        with jax.default_device(host):
+            return round(traced(self._function(call), inputs, host).lower().cost_analysis().get("flops", 0))
+
+    def ir(self, call: Call, dialect: str | None) -> str:
+        dialect, trace = dialect or _DIALECTS[0], self._traced(call)
+        if dialect not in _DIALECTS:
+            raise Unsupported(f"jax has no dialect {dialect!r}{did_you_mean(dialect, _DIALECTS)}")
+        if dialect == "jaxpr":
+            return str(trace.jaxpr)
+        return str(
+            self._compiled(trace, call.mode).as_text() if dialect == "optimized" else trace.lower().as_text(dialect)
+        )
+
+    def engines(self, call: Call) -> tuple[int, int]:
+        """The compilations that JAX reports for a fresh start. A call runs the one executable that `jit` gives."""
+        events: list[str] = []
+
+        def listen(event: str, duration_secs: float, **_: Any) -> None:
+            events.append(event)
+
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            self._execute(self._traced(call).lower().compile(self._options(call.mode)), call.inputs)
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+        return events.count(_COMPILE_EVENT), 1
+
+    def is_healthy(self) -> bool:
+        try:
+            return bool(np.asarray(jax.device_put(np.ones((), np.int32), self.device)))
+        except RuntimeError:
+            return False
+
+    def _function(self, call: Call) -> Function:
+        return lambda *inputs: self.evaluate(call.program, inputs)
+
+    def _traced(self, call: Call) -> Any:
+        return traced(self._function(call), call.inputs, self.device)
+
+    def _options(self, mode: Mode) -> dict[str, Any]:
+        on_gpu = {"xla_gpu_deterministic_ops": mode.deterministic} if self.info.device == "cuda" else {}
+        return on_gpu | mode.options_for("jax")
+
+    def _compiled(self, trace: Any, mode: Mode) -> Any:
+        """Programs that are spelled differently may still lower to one module, which is then compiled once."""
+        lowered, options = trace.lower(), self._options(mode)
+        if self.info.kernels:
+            # The text names a kernel's callbacks only by their number.
+            return lowered.compile(options)
+        # An argument that the program does not use is missing from the text.
+        key = hashlib.blake2b(lowered.as_text().encode()).digest(), str(trace.jaxpr.in_avals), *options.items()
+        return self._by_text.get(key, lambda: lowered.compile(options))
+
+    def _execute(self, executable: Any, inputs: Sequence[Tensor]) -> list[Array]:
+        given = [x for x in inputs if not x.constant]
+        arguments = jax.device_put([as_stored(x).copy() for x in given], self.device)
+        outputs = list(map(self.download, executable(*arguments)))
+        for tensor, argument in zip(given, arguments):
+            if np.asarray(argument).tobytes() != as_stored(tensor).tobytes():
+                raise ContractError(f"the input {tensor.name} was written to")
+        return outputs
+
+
+def _conjugate(x: Array) -> Array:
+    return x.conj() if x.dtype.kind == "c" else x
+
+
+def on_device(platform: str | None = None) -> JaxBackend:
+    try:
+        return JaxBackend(jax.devices(platform or "cpu")[0])
+    except RuntimeError as error:
+        raise BackendUnavailableError(f"JAX has no {platform or 'cpu'} device: {error}") from None

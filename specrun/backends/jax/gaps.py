@@ -1,0 +1,27 @@
+"""What JAX cannot do. A case that needs one of these is skipped; any other exception is a failure."""
+
+from specrun.backends.base import Gap
+from specrun.numerics.formats import DTYPES
+from specrun.program.graph import Step
+
+MISSING_DTYPES = frozenset(name for name in DTYPES if name.startswith("float6"))
+
+
+def _sets_overflow(step: Step) -> bool:
+    """XLA saturates from floats to integers. Between floats it overflows to infinity or NaN, where there is one."""
+    source, target = step.operand_types[0].dtype, step.result_types[0].dtype
+    saturates = target.format.has_nan is False if target.inexact else source.inexact
+    return dict(step.attributes)["overflow"] == "saturate" and not saturates
+
+
+def _has_own_value_width(step: Step) -> bool:
+    return bool(step.operand_types[1].shape[-1:] != step.operand_types[2].shape[-1:])
+
+
+GAPS = (
+    Gap("the op fma", {"fma"}),
+    Gap("the float6 formats", dtypes=MISSING_DTYPES),
+    Gap("saturating casts but from floats to integers", {"cast"}, when=_sets_overflow),
+    Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64", "uint32", "uint64"}),
+    Gap("attention whose values have another width than its keys", {"attention"}, when=_has_own_value_width),
+)
