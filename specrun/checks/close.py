@@ -1,5 +1,6 @@
 """`close` and `not_close`: comparisons with a tolerance that the spec states."""
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple, Self
@@ -8,11 +9,13 @@ import numpy as np
 
 from specrun.checks.base import Arguments, Check, Subject, Verdict
 from specrun.checks.mismatches import mismatch
-from specrun.checks.targets import Target, names_in, read_targets, wide_values
+from specrun.checks.targets import Target, names_in, read_targets, stored_values
 from specrun.checks.trial import PRECISE, QUICK, Trial
 from specrun.numerics.convert import narrow, representable, to_pairs, widen
-from specrun.numerics.formats import Array, DType, dtype_of
+from specrun.numerics.formats import FLOAT32, Array, DType, dtype_of
 from specrun.numerics.modes import Rules
+from specrun.numerics.rounding import binade
+from specrun.numerics.spans import BLOCK, spans
 from specrun.numerics.ulp import distance, steps_between, ulp_error
 
 _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
@@ -42,10 +45,32 @@ class Tolerance(NamedTuple):
             return np.asarray(~inside)
         return np.asarray(~np.where(finite, inside, specials_match(wide, want, dtype)))
 
+    def clear_pass(self, got: Array, want: Array, dtype: DType) -> float | None:
+        """The largest error in ULPs, if a few operations show that all elements are finite and inside.
+
+        Both are float64 or float32. In float32 the bounds are tightened by more than that arithmetic can err.
+        """
+        rtol, atol = self.rtol, self.atol
+        if want.itemsize == 4:
+            rtol, atol = _tightened(rtol), _tightened(atol) - FLOAT32.format.smallest
+        gap = got - want
+        np.abs(gap, out=gap)
+        largest = float(np.maximum.reduce(gap / binade(want, dtype.format))) * 2.0**dtype.format.mantissa_bits
+        allowed = np.abs(want)
+        allowed *= rtol
+        if not self.either or atol < 0:
+            allowed += atol
+        outside = gap > (allowed.clip(atol, None) if self.either else allowed)
+        return largest if largest == 0 or (math.isfinite(largest) and not np.count_nonzero(outside)) else None
+
     def __str__(self) -> str:
         if self.ulp is not None:
             return f"{self.ulp:g} ULP"
         return f"atol {self.atol:g} {'or' if self.either else '+'} rtol {self.rtol:g}"
+
+
+def _tightened(bound: float) -> float:
+    return min(bound, 1e30) * (1 - 2.0**-20) if bound > FLOAT32.format.smallest_normal else 0.0
 
 
 def specials_match(got: Array, want: Array, dtype: DType) -> Array:
@@ -94,39 +119,63 @@ class Close(Check):
     def other_values(self) -> tuple[str, ...]:
         return names_in(self.targets)
 
-    def compare(self, trial: Trial, output: str, rules: Rules) -> tuple[Array, list[Array]]:
-        """Where the output is outside the tolerance of every alternative, and the alternatives."""
-        got = trial.outputs[output]
-        wants = [wide_values(target, trial, output, rules) for target in self.targets]
-        return reduce(np.logical_and, (self.tolerance.outside(got, want, dtype_of(got)) for want in wants)), wants
+    def _wants(self, trial: Trial, output: str, rules: Rules) -> list[Array]:
+        """The alternatives, as they are at hand: stored or wide."""
+        return [trial.reference(output, rules) if x is None else stored_values(x, trial, output) for x in self.targets]
 
-    def passed(self, got: Array, wants: list[Array]) -> Verdict:
-        errors = reduce(np.minimum, (ulp_error(widen(got), want, dtype_of(got)) for want in wants))
-        return Verdict("passed", elements=got.size, wrong=0, max_ulp=float(errors.max(initial=0.0)))
+    def _outside(self, got: Array, wants: list[Array]) -> Array:
+        """Where the output is outside the tolerance of every alternative."""
+        return reduce(np.logical_and, (self.tolerance.outside(got, widen(want), dtype_of(got)) for want in wants))
+
+    def _largest_inside(self, got: Array, wants: list[Array]) -> float | None:
+        """The largest error in ULPs, or None if some element is outside. It takes constant memory."""
+        dtype, largest = dtype_of(got), 0.0
+        got, wants = got.reshape(-1), [want.reshape(-1) for want in wants]
+        is_plain = len(wants) == 1 and self.tolerance.ulp is None and dtype.kind == dtype_of(wants[0]).kind == "float"
+        for span in spans(0, got.size, 2 * BLOCK):
+            block, targets, error = got[span], [want[span] for want in wants], None
+            if is_plain:
+                as_stored = dtype is FLOAT32 and targets[0].dtype in (np.float32, np.float64)
+                pair = (block, targets[0]) if as_stored else (widen(block), widen(targets[0]))
+                error = self.tolerance.clear_pass(*pair, dtype)
+            if error is None:
+                if self._outside(block, targets).any():
+                    return None
+                error = _largest_error(block, targets)
+            largest = max(largest, error)
+        return largest
 
     def judge(self, trial: Trial, output: str) -> Verdict:
+        got = trial.outputs[output]
         # Against a loose tolerance plain float64 is a good enough reference; a failure is confirmed exactly.
         for rules in (QUICK, PRECISE) if self.tolerance.rtol >= 1e-9 else (PRECISE,):
-            wrong, wants = self.compare(trial, output, rules)
-            if not wrong.any():
-                return self.passed(trial.outputs[output], wants)
-        return mismatch(trial, output, wrong, wants[0], f"are outside {self.tolerance}")
+            wants = self._wants(trial, output, rules)
+            if (largest := self._largest_inside(got, wants)) is not None:
+                return Verdict("passed", elements=got.size, wrong=0, max_ulp=largest)
+        return mismatch(trial, output, self._outside(got, wants), widen(wants[0]), f"are outside {self.tolerance}")
+
+
+def _largest_error(got: Array, wants: list[Array]) -> float:
+    errors = reduce(np.minimum, (ulp_error(widen(got), widen(want), dtype_of(got)) for want in wants))
+    return float(errors.max(initial=0.0))
 
 
 class NotClose(Close):
     key = "not_close"
 
     def judge(self, trial: Trial, output: str) -> Verdict:
-        got = trial.outputs[output]
-        outside, wants = self.compare(trial, output, PRECISE)
-        wide = widen(got)
-        broken = outside & reduce(np.logical_and, (~(np.isfinite(wide) & np.isfinite(want)) for want in wants))
+        got, wants = trial.outputs[output], list(map(widen, self._wants(trial, output, PRECISE)))
+        outside, finite = self._outside(got, wants), np.isfinite(widen(got))
+        broken = outside & reduce(np.logical_and, (~(finite & np.isfinite(want)) for want in wants))
         if broken.any():
             return mismatch(trial, output, broken, wants[0], "have a NaN or infinity on one side only")
-        result = self.passed(got, wants)
-        if not outside.any():
-            result.status = "failed"
-            result.message = (
-                f"all {got.size:,} elements are within {self.tolerance}; the largest error is {result.max_ulp:.4g} ULP"
-            )
-        return result
+        largest = _largest_error(got, wants)
+        if outside.any():
+            return Verdict("passed", elements=got.size, wrong=0, max_ulp=largest)
+        return all_within(str(self.tolerance), got.size, largest)
+
+
+def all_within(tolerance: str, elements: int, max_ulp: float) -> Verdict:
+    """How `not_close` fails when no element is outside."""
+    message = f"all {elements:,} elements are within {tolerance}; the largest error is {max_ulp:.4g} ULP"
+    return Verdict("failed", message, elements, 0, max_ulp, {"within": tolerance})

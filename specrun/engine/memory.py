@@ -23,7 +23,7 @@ def elements(case: Case) -> int:
 def too_large(case: Case, info: BackendInfo) -> str | None:
     if (count := elements(case)) < _SURELY_FITS:
         return None
-    width = max(dtype.numpy.itemsize for dtype, _ in (*case.program.input_types, *case.program.output_types))
+    width = max(dtype.itemsize for dtype, _ in (*case.program.input_types, *case.program.output_types))
     oracle = _ORACLE_BYTES if any(x.check.key == "accurate" for x in case.expectations) else _ORACLE_BYTES // 2
     for what, needed, there in (
         ("the device", count * width, device_memory(info)),

@@ -1,11 +1,15 @@
 """Between stored arrays, the oracle's wide arrays and bit patterns. NaN payloads and −0 survive both ways."""
 
+from functools import cache
+
 import numpy as np
 
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array, DType, dtype_of
 from specrun.numerics.rounding import round_to
+from specrun.numerics.spans import BLOCK, in_spans
 
 _HAS_PAYLOAD = (FLOAT16, BFLOAT16, FLOAT32)
+_FEW = 512
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
@@ -18,7 +22,7 @@ def bits_of(array: Array) -> Array:
 
 def from_bits(bits: Array, dtype: DType) -> Array:
     """The real array that has these bit patterns."""
-    return np.asarray(bits, _UNSIGNED[dtype.numpy.itemsize]).view(dtype.numpy)
+    return np.asarray(bits, _UNSIGNED[dtype.itemsize]).view(dtype.numpy)
 
 
 def to_pairs(array: Array) -> Array:
@@ -46,14 +50,32 @@ def narrow(wide: Array, dtype: DType) -> Array:
     wide = np.asarray(wide)
     if dtype.kind != "float":
         return wide.astype(dtype.numpy, copy=False)
+    if wide.size > BLOCK and dtype.bits < 64:
+        return in_spans(lambda block: narrow(block, dtype), wide, dtype.numpy)
     # NumPy rounds to its own formats once; ml_dtypes goes through float32.
-    stored = (wide if dtype.numpy.isbuiltin == 1 else round_to(wide, dtype.format)).astype(dtype.numpy, copy=False)
+    stored = wide.astype(dtype.numpy, copy=False) if dtype.numpy.isbuiltin == 1 else _encoded(wide, dtype)
     if dtype in _HAS_PAYLOAD and np.count_nonzero(nan := np.isnan(wide)):
         bits, kept = wide[nan].view(np.uint64), dtype.format.mantissa_bits
         payload = bits << 12 >> (64 - kept)
         payload[payload == 0] = 1 << (kept - 1)
         bits_of(stored)[nan] = bits >> 63 << (dtype.bits - 1) | (2**dtype.format.exponent_bits - 1) << kept | payload
     return stored
+
+
+def _encoded(wide: Array, dtype: DType) -> Array:
+    """In bfloat16 or a narrower format, all of whose values are the upper half of a float32."""
+    rounded = round_to(wide, dtype.format)
+    if rounded.size < _FEW:
+        return rounded.astype(dtype.numpy)
+    # The casts of ml_dtypes branch on every element.
+    halves = rounded.astype(np.float32).view(np.uint32) >> 16
+    return from_bits(halves if dtype is BFLOAT16 else _patterns_by_half(dtype).take(halves), dtype)
+
+
+@cache
+def _patterns_by_half(dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        return bits_of(from_bits(np.arange(1 << 16) << 16, FLOAT32).astype(dtype.numpy))
 
 
 def representable(wide: Array, dtype: DType) -> Array:
@@ -92,6 +114,6 @@ def show_hex(element: Array) -> str:
 def show_value(element: Array) -> str:
     """One element as a decimal that reads back as the same value."""
     element = np.asarray(element)
-    if element.dtype.isbuiltin != 1:
+    if element.dtype.isbuiltin != 1 or element.dtype == np.float16:
         element = element.astype(np.float32 if dtype_of(element).inexact else np.int64)
     return str(element[()]).strip("()").lower()

@@ -8,14 +8,25 @@ from collections.abc import Callable
 import numpy as np
 
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat
+from specrun.numerics.spans import BLOCK, in_spans
 
-_EXPONENT_FIELD = np.uint64(0x7FF << 52)
+_EXPONENT_FIELDS = {8: np.array(0x7FF << 52, np.uint64), 4: np.array(0xFF << 23, np.uint32)}
+_TOP_BINADES = {8: 2.0**1023, 4: 2.0**127}
+
+
+def binade(x: Array, form: FloatFormat) -> Array:
+    """The power of two at or below each float64 or float32 magnitude, and at least the format's smallest normal."""
+    x = np.asarray(x)
+    field = _EXPONENT_FIELDS[x.itemsize]
+    power = np.asarray(x.view(field.dtype) & field).view(x.dtype)
+    return power.clip(form.smallest_normal, _TOP_BINADES[x.itemsize], out=power)
 
 
 def spacing(x: Array, form: FloatFormat) -> Array:
     """One ULP of the format at each value, as if its exponent had no upper limit. Finite for NaN and infinity."""
-    binade = (np.asarray(x).view(np.uint64) & _EXPONENT_FIELD).view(np.float64)
-    return np.asarray(np.minimum(np.maximum(binade, form.smallest_normal), 2.0**1023) * 2.0**-form.mantissa_bits)
+    step = binade(x, form)
+    step *= 2.0**-form.mantissa_bits
+    return step
 
 
 def round_to(x: Array, form: FloatFormat, *, saturate: bool = False) -> Array:
@@ -42,14 +53,19 @@ def round_away_to(x: Array, form: FloatFormat) -> Array:
 
 
 def _to_grid(x: Array, form: FloatFormat, to_integer: Callable[[Array], Array], saturate: bool) -> Array:
+    x = np.asarray(x)
+    if x.size > BLOCK:
+        return in_spans(lambda block: _to_grid(block, form, to_integer, saturate), x, np.float64)
     step = spacing(x, form)
-    rounded = np.asarray(to_integer(x / step) * step)
-    beyond = np.abs(rounded) > form.largest
-    if beyond.any():
+    rounded = np.asarray(to_integer(x / step))
+    rounded *= step
+    if np.count_nonzero(beyond := np.abs(rounded, out=step) > form.largest):
         limit = form.largest if saturate or not form.has_nan else np.inf if form.has_infinity else np.nan
         rounded = np.where(beyond, np.copysign(limit, x), rounded)
-    if not form.signed:
+    if not form.has_zero:
         return np.where(x > 0, np.maximum(rounded, form.smallest), np.nan)
+    if not form.signed:
+        return np.where(x >= 0, rounded + 0.0, np.nan)
     return rounded if form.has_negative_zero else np.asarray(rounded + 0.0)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from specrun.numerics.convert import bits_of
 from specrun.numerics.formats import Array, DType, dtype_of
 from specrun.numerics.rounding import round_to, spacing
+from specrun.numerics.spans import BLOCK, spans
 
 
 def distance(a: Array, b: Array) -> Array:
@@ -22,25 +23,38 @@ def ulp_error(got: Array, want: Array, dtype: DType) -> Array:
     """
     if not dtype.inexact:
         return distance(got, want)
-    error = np.asarray(distance(got, want) / spacing(np.abs(want).astype(np.float64, copy=False), dtype.format))
-    if np.isfinite(error).all():
+    if want.dtype == got.dtype == np.float64:
+        error = np.asarray(got - want)
+        np.abs(error, out=error)
+        error /= spacing(want, dtype.format)
+    else:
+        error = np.asarray(distance(got, want) / spacing(np.abs(want).astype(np.float64), dtype.format))
+    if np.count_nonzero(finite := np.isfinite(error)) == error.size:
         return error
     rounded = round_to(want, dtype.format) if want.dtype.kind == "f" else want
     same = (got == rounded) | (np.isnan(got) & np.isnan(rounded))
-    return np.where(np.isfinite(error), error, np.where(same, 0.0, np.inf))
+    return np.where(finite, error, np.where(same, 0.0, np.inf))
 
 
 def steps_between(a: Array, b: Array) -> Array:
     """How many values of their dtype lie from one stored real array to the other; −0 and +0 are one value."""
+    if a.size > BLOCK and a.shape == b.shape:
+        steps, first, second = np.empty(a.size), a.reshape(-1), b.reshape(-1)
+        for span in spans(0, a.size):
+            steps[span] = steps_between(first[span], second[span])
+        return steps.reshape(a.shape)
+    if a.itemsize < 8:
+        return np.asarray(np.abs(_ordinal(a) - _ordinal(b)), np.float64)
     return distance(_ordinal(a), _ordinal(b))
 
 
 def _ordinal(array: Array) -> Array:
     dtype = dtype_of(array)
     if not dtype.inexact:
-        return array.astype(dtype.wide)
-    bits = bits_of(array).astype(np.uint64)
+        return array.astype(np.int64 if array.itemsize < 8 else dtype.wide)
+    bits = bits_of(array).astype(np.int64)
     if not dtype.format.signed:
         return bits
-    magnitude = (bits & np.uint64(2 ** (dtype.bits - 1) - 1)).astype(np.int64)
-    return np.where(bits >> np.uint64(dtype.bits - 1), -magnitude, magnitude)
+    # All ones for a negative value, whose magnitude is then negated without a branch.
+    sign = bits << (64 - dtype.bits) >> 63
+    return np.asarray((bits & (2 ** (dtype.bits - 1) - 1) ^ sign) - sign)

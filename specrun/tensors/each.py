@@ -1,7 +1,7 @@
 """`each`: enumerations of a dtype's values, any stretch of which can be made alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -41,19 +41,32 @@ class Each:
 
     def stretch(self, dtype: DType, start: int, stop: int) -> Array:
         """The stored elements from one flat index to another."""
-        numbers = np.arange(start, stop, dtype=np.uint64) // np.uint64(self.repeats) % np.uint64(self.count(dtype))
-        own = np.uint64(self._own_count(dtype))
-        values = self._values(dtype, numbers % own)
-        return np.where(numbers >= own, flip_sign(values), values) if self.both_signs else values
+        count = self.count(dtype)
+        if self.repeats > 1:
+            first, last = start // self.repeats, (stop - 1) // self.repeats
+            edges = np.clip(np.arange(first, last + 2) * self.repeats, start, stop)
+            return np.repeat(replace(self, repeats=1).stretch(dtype, first, last + 1), np.diff(edges))
+        start, stop = start % count, start % count + stop - start
+        if stop > count:
+            once = [self.stretch(dtype, start, count), self.stretch(dtype, 0, min(start, stop - count))]
+            return np.resize(np.concatenate(once), stop - start)
+        own = self._own_count(dtype)
+        if stop <= own:
+            return self._values(dtype, start, stop)
+        flipped = flip_sign(self._values(dtype, max(start - own, 0), stop - own))
+        return np.concatenate([self._values(dtype, min(start, own), own), flipped])
 
-    def _values(self, dtype: DType, numbers: Array) -> Array:
+    def _values(self, dtype: DType, start: int, stop: int) -> Array:
+        if self.kind == "special":
+            return special_values(dtype)[start:stop].copy()
         if self.kind == "patterns":
-            return from_bits(numbers * np.uint64(self.step), dtype)
-        if self.kind == "range":
-            return from_rank(numbers + np.uint64(self.first), dtype)
-        if self.ties_of is None:
-            return special_values(dtype)[numbers]
-        return _around_ties(self.ties_of, dtype, numbers)
+            bits = np.arange(stop - start, dtype=f"u{dtype.itemsize}")
+            if self.step > 1:
+                bits *= self.step % 2**dtype.bits
+            bits += start * self.step % 2**dtype.bits
+            return from_bits(bits, dtype)
+        numbers = np.arange(stop - start, dtype=np.uint64) + np.uint64((start + self.first) % 2**64)
+        return _around_ties(self.ties_of, dtype, numbers) if self.ties_of else from_rank(numbers, dtype)
 
 
 def rank_of(element: Array, dtype: DType) -> int:
