@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from specrun.backends.base import BackendInfo, Call
-from specrun.errors import RejectedError, Unsupported
-from specrun.numerics.formats import Shape
+from specrun.errors import RejectedError, Unsupported, did_you_mean
+from specrun.numerics.formats import Array, Shape
 from specrun.tensors.layouts import axis_order
 from specrun.tensors.tensor import Tensor
 
@@ -51,8 +51,20 @@ def stored_order(tensor: Tensor) -> Shape:
     return axis_order(tensor.layout, tensor.values.ndim)
 
 
+def as_stored(tensor: Tensor) -> Array:
+    """Dense arrays have no strides, so the axes cross in their stored order, and the program transposes them back."""
+    return tensor.values.transpose(stored_order(tensor))
+
+
 def inverse(order: Shape) -> Shape:
     return tuple(map(order.index, range(len(order))))
+
+
+def dialect_among(wanted: str | None, dialects: Sequence[str]) -> str:
+    """The first is the default. Another backend's dialect leaves the check unapplied."""
+    if wanted is not None and wanted not in dialects:
+        raise Unsupported(f"the backend has no dialect {wanted!r}{did_you_mean(wanted, dialects)}")
+    return wanted or dialects[0]
 
 
 @contextmanager

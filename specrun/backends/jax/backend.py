@@ -16,15 +16,17 @@ from specrun.backends.base import BackendInfo, Call
 from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
     Recent,
+    as_stored,
+    dialect_among,
     has_gapped_layout,
     own_rejections_only,
     signature,
 )
 from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
 from specrun.backends.jax.gaps import GAPS, MISSING_DTYPES
-from specrun.backends.jax.lowering import Function, as_stored, traced
+from specrun.backends.jax.lowering import Function, traced
 from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
-from specrun.errors import BackendUnavailableError, ContractError, Unsupported, did_you_mean
+from specrun.errors import BackendUnavailableError, ContractError
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode
 from specrun.tensors.layouts import Storage
@@ -113,9 +115,7 @@ class JaxBackend(ArrayBackend):
             return round(traced(self._function(call), inputs, host).lower().cost_analysis().get("flops", 0))
 
     def ir(self, call: Call, dialect: str | None) -> str:
-        dialect, trace = dialect or _DIALECTS[0], self._traced(call)
-        if dialect not in _DIALECTS:
-            raise Unsupported(f"jax has no dialect {dialect!r}{did_you_mean(dialect, _DIALECTS)}")
+        dialect, trace = dialect_among(dialect, _DIALECTS), self._traced(call)
         if dialect == "jaxpr":
             return str(trace.jaxpr)
         return str(
@@ -164,7 +164,7 @@ class JaxBackend(ArrayBackend):
 
     def _execute(self, executable: Any, inputs: Sequence[Tensor]) -> list[Array]:
         given = [x for x in inputs if not x.constant]
-        arguments = jax.device_put([as_stored(x).copy() for x in given], self.device)
+        arguments = jax.device_put([as_stored(x).copy() for x in given])
         outputs = list(map(self.download, executable(*arguments)))
         for tensor, argument in zip(given, arguments):
             if np.asarray(argument).tobytes() != as_stored(tensor).tobytes():

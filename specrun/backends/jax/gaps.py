@@ -21,6 +21,7 @@ def _has_own_value_width(step: Step) -> bool:
 GAPS = (
     Gap("the op fma", {"fma"}),
     Gap("the float6 formats", dtypes=MISSING_DTYPES),
+    Gap("products of 4-bit operands", {"matmul"}, {name for name, dtype in DTYPES.items() if dtype.bits == 4}),
     Gap("saturating casts but from floats to integers", {"cast"}, when=_sets_overflow),
     Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64", "uint32", "uint64"}),
     Gap("attention whose values have another width than its keys", {"attention"}, when=_has_own_value_width),

@@ -7,18 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import export
 
-from specrun.backends.compiled import inverse, stored_order
-from specrun.numerics.formats import Array
+from specrun.backends.compiled import as_stored, inverse, stored_order
 from specrun.tensors.tensor import Tensor
 
 Function = Callable[..., Sequence[Any]]
 _PINNED = (jax.errors.InconclusiveDimensionOperation, TypeError, ValueError, IndexError, NotImplementedError)
 """How JAX says that a program holds only for some sizes of an axis."""
-
-
-def as_stored(tensor: Tensor) -> Array:
-    """XLA's arrays have no strides, so the axes cross in their stored order, and the program transposes them back."""
-    return tensor.values.transpose(stored_order(tensor))
 
 
 def traced(function: Function, inputs: Sequence[Tensor], device: Any) -> Any:

@@ -40,6 +40,8 @@ def _scaled_matmul(a: Array, b: Array, scale_a: Array, scale_b: Array, block: in
     scale_b = scale_b.reshape(scale_shape(scale_b.shape, b.shape, "b", block))
     wide = jnp.float64 if jnp.float64 in (a.dtype, b.dtype, out_dtype.numpy) else jnp.float32
     if block is None:
+        # XLA has no dot of 4-bit operands.
+        a, b = (x.astype(wide) if jnp.finfo(x.dtype).bits < 8 else x for x in (a, b))
         y = _product(a, b, wide) * widened(scale_a) * widened(scale_b)
     elif _is_microscaled(a, b, scale_a, scale_b, block):
         y = lax.scaled_dot(a, b, lhs_scale=scale_a, rhs_scale=scale_b, preferred_element_type=wide)

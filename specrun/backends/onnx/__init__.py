@@ -1,0 +1,1 @@
+"""The `onnxruntime` backends: the program as an ONNX model, on one execution provider."""

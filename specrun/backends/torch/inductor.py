@@ -1,0 +1,157 @@
+"""The `inductor` and `inductor:cuda` backends: the torch adapter under `torch.compile`."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+import torch
+import torch._inductor.config
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from specrun.backends.base import Call
+from specrun.backends.compiled import Recent, dialect_among, own_rejections_only, signature
+from specrun.backends.torch.eager import TorchBackend, gpu, on_all_gpus
+from specrun.errors import BackendUnavailableError, ContractError
+from specrun.numerics.formats import Array
+from specrun.tensors.layouts import store
+
+_KEPT_PROGRAMS = 64
+_COMPILES_BETWEEN_RESETS = 1024
+
+
+class _Compiled:
+    """One function under `torch.compile`, with a count of the graphs that Inductor built for it, and ran."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self.built = self.ran = 0
+        self._options = options
+        self._raised: Exception | None = None
+
+        def program(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                self._raised = error
+                raise
+
+        # Dynamo need not read the adapter's Python: AOTAutograd traces the torch calls that it makes.
+        torch.compiler.allow_in_graph(program)
+
+        def entry(*arguments: Any) -> Any:
+            return program(*arguments)
+
+        # Dynamo files its results under the code object, and gives up on one that it has compiled eight times.
+        own = FunctionType(entry.__code__.replace(), entry.__globals__, closure=entry.__closure__)
+        self._call = torch.compile(own, backend=self._inductor, fullgraph=True, dynamic=False)
+
+    def _inductor(self, graph: torch.fx.GraphModule, examples: list[Any]) -> Callable[..., Any]:
+        compiled = torch._inductor.compile(graph, examples, self._options)
+        self.built += 1
+
+        def counted(*arguments: Any) -> Any:
+            self.ran += 1
+            return compiled(*arguments)
+
+        return counted
+
+    def __call__(self, *arguments: Any) -> Any:
+        self.ran, self._raised = 0, None
+        try:
+            outputs = self._call(*arguments)
+        except Exception as error:
+            # What torch or a kernel said is more use than Dynamo's account of it, and may be `Unsupported`.
+            raise self._raised or error from None
+        if not self.ran:
+            raise ContractError("torch.compile ran the program eagerly; is it switched off, or are errors suppressed?")
+        return outputs
+
+
+class InductorBackend(TorchBackend):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self._programs: Recent[_Compiled] = Recent(_KEPT_PROGRAMS)
+        self._compiles = 0
+        self.info = replace(
+            self.info,
+            name="inductor" if device.type == "cpu" else "inductor:cuda",
+            features=self.info.features | {"compiler"},
+            traits=replace(self.info.traits, excess_precision=True),
+        )
+
+    def run(self, call: Call) -> Sequence[Array]:
+        with own_rejections_only(call, self.info):
+            return self._run(self._programs.get(signature(call), lambda: self._compile(call)), call)
+
+    def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
+        call = call._replace(
+            inputs=tuple(replace(x, constant=False) if i in wrt else x for i, x in enumerate(call.inputs))
+        )
+        compiled = self._programs.get((signature(call), wrt), lambda: self._compile(call))
+
+        def work(inputs: list[Any]) -> list[Array]:
+            leaves = [inputs[position].requires_grad_() for position in wrt]
+            arguments = _arguments(call, inputs)
+            # A compiled backward pass reuses the buffers of its forward pass, so each row needs its own.
+            rows = [
+                self._backward(compiled(*arguments)[0], leaves, row)
+                for row in self.upload(store(cotangents, "contiguous"))[0]
+            ]
+            return [self.download(torch.stack(column)) for column in zip(*rows)]
+
+        return self.on_inputs(call, work)
+
+    def ir(self, call: Call, dialect: str | None) -> str:
+        if dialect_among(dialect, ("code", "aten")) == "aten":
+            inputs = [self.upload(x.stored())[0] for x in call.inputs]
+            graph = make_fx(self._function(call))(*_arguments(call, inputs))
+            return str(graph.print_readable(print_output=False))
+        from torch._inductor.utils import run_and_get_code
+
+        return "\n".join(run_and_get_code(self._run, self._compile(call), call)[1])
+
+    def engines(self, call: Call) -> tuple[int, int]:
+        self._run(compiled := self._compile(call), call)
+        return compiled.built, compiled.ran
+
+    def _function(self, call: Call) -> Callable[..., Any]:
+        """It takes the inputs that are not constant. The others are made while it is traced, which bakes them in."""
+        program, constants = call.program, [x if x.constant else None for x in call.inputs]
+
+        def function(*arguments: Any) -> Any:
+            rest = iter(arguments)
+            return tuple(self.evaluate(program, [self.upload(x.stored())[0] if x else next(rest) for x in constants]))
+
+        return function
+
+    def _compile(self, call: Call) -> _Compiled:
+        self._compiles += 1
+        if self._compiles % _COMPILES_BETWEEN_RESETS == 0:
+            # Dynamo holds on to every graph. A program that is still in use compiles again on its next call.
+            torch.compiler.reset()
+        return _Compiled(self._function(call), dict(call.mode.options_for("inductor")))
+
+    def _run(self, compiled: _Compiled, call: Call) -> Sequence[Array]:
+        return self.on_inputs(call, lambda inputs: list(map(self.download, compiled(*_arguments(call, inputs)))))
+
+
+def _arguments(call: Call, inputs: Sequence[Any]) -> list[Any]:
+    arguments = []
+    for tensor, array in zip(call.inputs, inputs):
+        if not tensor.constant:
+            # Dynamo would also guard on the buffer behind a view, and trace the view from it.
+            arguments.append(array if array.requires_grad else array.detach())
+            # Unlike mark_dynamic, this lets a program that needs the size have it.
+            torch._dynamo.maybe_mark_dynamic(arguments[-1], list(tensor.dynamic))
+    return arguments
+
+
+def on_device(variant: str | None = None) -> TorchBackend:
+    if variant is not None:
+        index = variant.partition(":")[2] or None
+        return on_all_gpus(InductorBackend(gpu(index)), index)
+    compilers = [name for name in torch._inductor.config.cpp.cxx if name]
+    if not any(map(shutil.which, compilers)):
+        raise BackendUnavailableError(f"Inductor needs a C++ compiler, and {compilers[-1]} is not there; set CXX")
+    return InductorBackend(torch.device("cpu"))
