@@ -1,7 +1,9 @@
 """`specrun probe`."""
 
 import json
+from collections.abc import Iterator
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import click
 
 from specrun.cli.options import FILE, HELP, backend_option
 from specrun.engine.pool import core_count
-from specrun.engine.probe import probe
+from specrun.engine.probe import Finding, probe
 from specrun.engine.session import DEFAULT_TIMEOUT
 from specrun.engine.worker import InProcess, Runner, Worker
 from specrun.report.files import replacing
@@ -20,14 +22,17 @@ from specrun.report.terminal import say, say_table
 _NOTHING_MEASURED = 5
 
 
-# fmt: off
 @click.command(context_settings=HELP)
 @backend_option
 @click.option("--json", "path", type=FILE, help="Write the findings as JSON, one line to a backend.")
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), default=DEFAULT_TIMEOUT, metavar="SECONDS",
-              help=f"The limit for one call. [default: {DEFAULT_TIMEOUT:g}]")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    metavar="SECONDS",
+    help=f"The limit for one call. [default: {DEFAULT_TIMEOUT:g}]",
+)
 @click.option("--in-process", is_flag=True, help="No worker, for a debugger. A crash ends the probe.")
-# fmt: on
 def command(backends: tuple[str, ...], path: Path | None, timeout: float, in_process: bool) -> int:
     """Measure what a backend's arithmetic really does, from its outputs alone."""
     records = []
@@ -46,10 +51,15 @@ def _measure(name: str, runner: Runner) -> dict[str, Any]:
     say(title, bold=True)
     findings = list(probe(runner))
     if findings:
-        topics = [x.topic * (not number or x.topic != findings[number - 1].topic) for number, x in enumerate(findings)]
-        say_table([("topic", "subject", "finding"), *((topic, x.subject, x.text) for topic, x in zip(topics, findings))])
+        say_table([("topic", "subject", "finding"), *_rows(findings)])
     else:
         say("nothing was measured: the probe has no experiment for the ops and dtypes of these kernels", "yellow")
     say()
     listed = [finding._asdict() for finding in findings]
     return {"type": "probe", "format": FORMAT_VERSION, "backend": name, "title": title, "findings": listed}
+
+
+def _rows(findings: list[Finding]) -> Iterator[tuple[str, str, str]]:
+    for topic, group in groupby(findings, lambda finding: finding.topic):
+        for number, finding in enumerate(group):
+            yield "" if number else topic, finding.subject, finding.text

@@ -19,8 +19,8 @@ from specrun.numerics.formats import BFLOAT16, DTYPES, FLOAT16, FLOAT32, Array, 
 _TERMS = 128
 _LAST = _TERMS - 1
 _MOST_BITS = 60
-_ROW_MULTIPLE = 16
-"""Libraries take tensor cores only for sizes that are multiples of this."""
+_ROWS = 384
+"""Of every product, so that all findings are about the one kernel that a library picks for this shape."""
 Terms = dict[int, float]
 """By position along K. The rest are zero."""
 
@@ -96,20 +96,22 @@ class _Accumulator:
         return dict(zip(places, (large, -large, self._small)))
 
     def rounding(self) -> Answer:
+        ends = (_LAST - 2, _LAST - 1, _LAST)
+        near, far = (self._rounding_at((0, 1, 2, place, *ends)) for place in (3, _TERMS // 2))
+        if near is not None:
+            return near, near if far in (near, None) else f"{near} within a block, {far} between blocks"
+        # A vectorised sum has a total for each lane, and terms this far apart share one.
+        for stride in (8, 16):
+            if in_lane := self._rounding_at(range(0, 7 * stride, stride)):
+                return in_lane, in_lane
+        raise UndeterminedError("the results fit no known way of rounding")
+
+    def _rounding_at(self, places: Sequence[int]) -> str | None:
         """Three terms of 1.5 carry into a higher binade, so that a fourth, which no alignment cuts, is rounded off."""
-        bits = self._width(self._carried)
-        large = 1.5 * self._small * 2.0**bits
+        large = 1.5 * self._small * 2.0 ** self._width(self._carried)
         signs, extras = np.repeat([1.0, -1.0], 7), np.tile(np.arange(1.0, 8.0), 2) * self._small
-        frame = {0: large, 1: large, 2: large, _LAST - 2: -large, _LAST - 1: -large, _LAST: -large}
-        found = []
-        for place in (3, _TERMS // 2):
-            rows = [{k: sign * x for k, x in {**frame, place: extra}.items()} for sign, extra in zip(signs, extras)]
-            got = self._sums(rows) + signs * 3 * large
-            found.append(rounding_of(signs * (3 * large + extras), got, 4 * self._small))
-        near, far = found
-        if near is None:
-            raise UndeterminedError("the results fit no rounding of a sum that goes along K in order")
-        return near, near if far in (near, None) else f"{near} within a block, {far} between blocks"
+        rows = [dict(zip(places, sign * np.repeat([large, x, -large], [3, 1, 3]))) for sign, x in zip(signs, extras)]
+        return rounding_of(signs * (3 * large + extras), self._sums(rows) + signs * 3 * large, 4 * self._small)
 
     def block(self) -> Answer:
         """Whether a small term survives two large ones depends on which blocks the three stand in."""
@@ -130,7 +132,7 @@ class _Accumulator:
 
     def _sums(self, rows: Sequence[Terms]) -> Array:
         """As the diagonal of one product. Each term is split into two factors of about equal size."""
-        terms = np.zeros((-(-len(rows) // _ROW_MULTIPLE) * _ROW_MULTIPLE, _TERMS))
+        terms = np.zeros((_ROWS, _TERMS))
         for row, chosen in zip(terms, rows):
             row[list(chosen)] = list(chosen.values())
         powers = np.ldexp(1.0, (np.frexp(terms)[1] - 1) // 2)
