@@ -24,12 +24,21 @@ def run(
     timeout: float = DEFAULT_TIMEOUT,
     in_process: bool = False,
     known_failures: PathLike | Sequence[PathLike] | bool = True,
+    shard: tuple[int, int] | None = None,
+    scheduler: str | None = None,
 ) -> list[Result]:
     """Run files, folders or ids as the command line does, and return the results in the order of the cases.
 
     `known_failures` names files to use besides the bundled ones; False uses none. It raises `UsageError` for a bad
     spec, for a backend that is not available, and if no case is selected, since an empty list would look like a pass.
     """
+    for name, value, least in (("jobs", jobs, 1), ("sample", sample, 1), ("seed", seed, 0), ("timeout", timeout, 1e-3)):
+        if value is not None and not value >= least:
+            raise UsageError(f"{name} must be at least {least}, not {value}")
+    if shard is not None and not 1 <= shard[0] <= shard[1]:
+        raise UsageError("shard is (i, n), with i from 1 to n")
+    if not _texts(backend):
+        raise UsageError("name at least one backend")
     files = [] if isinstance(known_failures, bool) else list(map(Path, _texts(known_failures)))
     settings = Settings(
         _texts(backend),
@@ -39,6 +48,8 @@ def run(
         known_failures=files,
         bundled_known_failures=known_failures is not False,
         seed=seed,
+        shard=shard,
+        scheduler=scheduler,
     )
     with Session(settings) as session:
         targets = [target for path in paths for target in _texts(path)]

@@ -1,5 +1,7 @@
 """The command line. Each command is a module with a `command`, imported only when it is used."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -7,7 +9,7 @@ from typing import Any
 
 import click
 
-from specrun.errors import UsageError
+from specrun.errors import SpecError, UsageError
 
 COMMANDS = {
     "check": "validate specs without running them",
@@ -34,15 +36,17 @@ def main(arguments: list[str] | None = None) -> None:
     except click.ClickException as error:
         error.show()
         status = BAD_USAGE
-    except UsageError as error:
-        from specrun.report.terminal import say
-
-        say(
-            f"error: {error}" if "\n" not in str(error) and not hasattr(error, "problems") else str(error),
-            "red",
-            error=True,
-        )
+    except (UsageError, OSError) as error:
+        _complain(error)
         status = BAD_USAGE
     except (KeyboardInterrupt, click.Abort):
         status = INTERRUPTED
+    # Python would search all cases and results for garbage on its way out.
+    atexit.register(gc.freeze)
     sys.exit(status or 0)
+
+
+def _complain(error: Exception) -> None:
+    from specrun.report.terminal import say
+
+    say(str(error) if isinstance(error, SpecError) else f"error: {error}", "red", error=True)

@@ -1,9 +1,10 @@
 """Known failures: the file format, and what an entry makes of a result."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -21,17 +22,34 @@ _ENTRY_KEYS = ("ids", "backend", "versions", "reason", "link")
 @dataclass(frozen=True)
 class Entry:
     ids: tuple[str, ...]
-    """Patterns in which * stands for any text and ? for one character. Brackets stand for themselves."""
+    """Patterns in which * stands for any text and ? for one character. Brackets stand for themselves.
+    A test's id covers all its cases."""
     reason: str
     backends: tuple[str, ...] = ()
     versions: str = ""
     """A range of the framework's version."""
     link: str = ""
     bundled: bool = False
+    folder: Path = Path()
+    """Of its file."""
 
     @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(_as_regex, self.ids)))
+    def _plain_ids(self) -> frozenset[str]:
+        return frozenset(self.ids)
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(_as_regex(id_) for id_ in self.ids if "*" in id_ or "?" in id_))
+
+    def lists(self, case: Case) -> bool:
+        """A file may be named as the run names it, or from the entry's folder, so that any working directory will do."""
+        test = case.test
+        if self.bundled:
+            paths = _in_catalogue(test.file)
+        else:
+            paths = (test.path, _relative(test.file, self.folder))
+        ids = [f"{path}::{name}" for path in paths for name in (case.name, test.name)]
+        return not self._plain_ids.isdisjoint(ids) or any(map(self._pattern.fullmatch, ids))
 
     def is_for(self, info: BackendInfo) -> bool:
         # specrun's own entries describe one backend as it is shipped, and never excuse a user's kernel.
@@ -50,11 +68,31 @@ def _names(name: str, info: BackendInfo) -> bool:
     return info.name.startswith(f"{name}:")
 
 
+@cache
+def _relative(file: str, folder: Path) -> str:
+    return Path(os.path.relpath(file, folder)).as_posix()
+
+
+@cache
+def _in_catalogue(file: str) -> tuple[str, ...]:
+    """The path from specs/ on, for a file of the catalogue or a copy of one. A user's own spec is never excused."""
+    relative = Path(file).as_posix().rpartition("/specs/")[2]
+    try:
+        is_ours = "/specs/" in Path(file).as_posix() and _text(Path(file)) == _text(bundled("specs") / relative)
+    except OSError:
+        return ()
+    return (f"specs/{relative}",) if is_ours else ()
+
+
+def _text(file: Path) -> list[bytes]:
+    return file.read_bytes().splitlines()
+
+
 def _as_regex(pattern: str) -> str:
-    """A test's id covers all its cases. Each inner * stops at its first match, so that matching stays linear."""
+    """Each inner * stops at its first match, so that matching stays linear."""
     first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
     inner = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return f"(?:{first}{inner}{f'.*{rest[-1]}' if rest else ''}(?:\\[.*\\])?)"
+    return f"(?:{first}{inner}{f'.*{rest[-1]}' if rest else ''})"
 
 
 def framework_version(info: BackendInfo) -> str:
@@ -84,10 +122,8 @@ class KnownFailures:
         """A listed failure becomes `xfailed`, and a listed pass `xpassed`."""
         if result.outcome == "skipped":
             return
-        # Bundled entries name cases from specs/ on, wherever the catalogue lies.
-        own_id = f"specs/{result.id.rpartition('specs/')[2]}"
         for entry in self._for(info):
-            if entry.pattern.fullmatch(own_id if entry.bundled else result.id):
+            if entry.lists(case):
                 result.outcome = "xfailed" if result.failed else "xpassed"
                 result.known_failure = f"{entry.reason} {entry.link}".strip()
                 return
@@ -99,7 +135,7 @@ def read_entries(file: Path, *, is_bundled: bool = False) -> list[Entry]:
     try:
         for node in _entry_nodes(read_documents(read_bytes(file, str(file)), faults)):
             try:
-                entries.append(_entry(node, is_bundled))
+                entries.append(replace(_entry(node), bundled=is_bundled, folder=file.absolute().parent))
             except LocatedError as fault:
                 faults.append(fault)
     except LocatedError as fault:
@@ -115,10 +151,12 @@ def _entry_nodes(documents: list[Node]) -> Sequence[Node]:
     root = documents[0]
     if len(documents) > 1 or not isinstance(root, Fields) or VERSION_KEY not in root:
         raise LocatedError(Mark(1, 1), f"known failures are one document, which starts {VERSION_KEY}: {FORMAT_VERSION}")
-    if root[VERSION_KEY] != FORMAT_VERSION:
+    if root[VERSION_KEY] not in (FORMAT_VERSION, "1.0"):
         raise LocatedError(root[VERSION_KEY].mark, f"this release reads known failures of format {FORMAT_VERSION}")
     _check_keys(root, (VERSION_KEY, "failures"))
-    failures = root.get("failures") or Items()
+    failures = root.get("failures", Items())
+    if failures in ("", "~", "null"):
+        return []
     if not isinstance(failures, Items):
         raise LocatedError(failures.mark, "failures is a list of entries")
     return failures
@@ -131,7 +169,7 @@ def _check_keys(node: Fields, keys: Sequence[str]) -> None:
             raise LocatedError(key.mark, f"unknown key {str(key)!r}{did_you_mean(key, keys)}")
 
 
-def _entry(node: Node, is_bundled: bool) -> Entry:
+def _entry(node: Node) -> Entry:
     if not isinstance(node, Fields):
         raise LocatedError(node.mark, "an entry is a mapping with ids and a reason")
     _check_keys(node, _ENTRY_KEYS)
@@ -141,7 +179,7 @@ def _entry(node: Node, is_bundled: bool) -> Entry:
         items = given if isinstance(given, Items) else [given]
         if not all(isinstance(item, Text) for item in items):
             raise LocatedError(given.mark, f"{key} is text, or a list of texts; put quotes around an id")
-        if not items and key in ("ids", "reason"):
+        if not any(str(item).strip() for item in items) and key in ("ids", "reason"):
             raise LocatedError(node.mark, f"the key {key!r} is missing or empty")
         return tuple(str(item).strip() for item in items)
 
@@ -153,6 +191,4 @@ def _entry(node: Node, is_bundled: bool) -> Entry:
             SpecifierSet(versions)
         except InvalidSpecifier:
             raise LocatedError(node["versions"].mark, 'versions is a range, such as ">=2.9,<2.14"') from None
-    return Entry(
-        texts("ids"), " ".join(texts("reason")), texts("backend"), versions, " ".join(texts("link")), is_bundled
-    )
+    return Entry(texts("ids"), " ".join(texts("reason")), texts("backend"), versions, " ".join(texts("link")))

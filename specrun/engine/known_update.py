@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedSeq
 from specrun.backends.base import BackendInfo
 from specrun.engine.known import FORMAT_VERSION, VERSION_KEY, framework_version, read_entries
 from specrun.engine.result import Result
+from specrun.spec.nodes import lines_of
 
 
 class Update(NamedTuple):
@@ -29,12 +30,12 @@ def updated(file: Path, results: Sequence[Result], infos: Mapping[str, BackendIn
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 1000
     yaml.indent(mapping=2, sequence=4, offset=2)
-    data = file.read_bytes() if file.exists() else b""
-    document = yaml.load(data) or yaml.load(data.rstrip() + f"\n{VERSION_KEY}: {FORMAT_VERSION}\n".encode())
+    before = "".join(f"{line}\n" for line in lines_of(file.read_bytes() if file.exists() else b""))
+    document = yaml.load(before) or yaml.load(f"{before}{VERSION_KEY}: {FORMAT_VERSION}\n")
     nodes = document["failures"] = document.get("failures") or CommentedSeq()
-    passed = {(result.backend, result.id) for result in results if result.outcome == "xpassed"}
+    passed = {(result.backend, _narrowest(result.id)) for result in results if result.outcome == "xpassed"}
     removed = 0
-    for position, entry in reversed(list(enumerate(read_entries(file) if data else []))):
+    for position, entry in reversed(list(enumerate(read_entries(file) if before else []))):
         info = infos.get(entry.backends[0]) if len(entry.backends) == 1 else None
         gone = [i for i, id_ in enumerate(entry.ids) if info and entry.is_for(info) and (info.name, id_) in passed]
         removed += len(gone)
@@ -44,13 +45,19 @@ def updated(file: Path, results: Sequence[Result], infos: Mapping[str, BackendIn
             del nodes[position]
     groups = defaultdict(list)
     for result in sorted((result for result in results if result.failed), key=lambda result: result.id):
-        groups[result.backend, result.id.partition("[")[0], _reason(result)].append(result.id)
+        groups[result.backend, result.id.partition("[")[0], _reason(result)].append(_narrowest(result.id))
     for (backend, _, reason), ids in groups.items():
         release = ".".join(framework_version(infos[backend]).split(".")[:2])
         nodes.append({"ids": ids, "backend": backend, "versions": f"=={release}.*", "reason": reason})
+    nodes.fa.set_block_style()
     stream = io.StringIO()
     yaml.dump(document, stream)
-    return Update(_with_lost_comments(data, stream.getvalue()), sum(map(len, groups.values())), removed)
+    return Update(_with_lost_comments(before, stream.getvalue()), sum(map(len, groups.values())), removed)
+
+
+def _narrowest(id_: str) -> str:
+    """A label such as x*y must not become a pattern for other cases."""
+    return id_.replace("*", "?")
 
 
 def _reason(result: Result) -> str:
@@ -59,7 +66,7 @@ def _reason(result: Result) -> str:
     return str(next(filter(None, causes), headline))
 
 
-def _with_lost_comments(before: bytes, after: str) -> str:
+def _with_lost_comments(before: str, after: str) -> str:
     """A comment goes with the line before it, so removing an entry takes comments along. They move to the end."""
-    comments = re.findall(r"(?m)(?:^|\s)(#.*?)\r?$", before.decode("utf-8-sig", "ignore"))
-    return after + "".join(f"{comment}\n" for comment in comments if comment not in after and "\0" not in comment)
+    comments = re.findall(r"(?m)(?:^|\s)(#.*)$", before)
+    return after + "".join(f"{comment}\n" for comment in comments if comment not in after)

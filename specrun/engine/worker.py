@@ -1,31 +1,30 @@
-"""A worker, as its parent sees it: a spawned process in which a crash or a hang costs one case."""
+"""A worker, as its parent sees it: a process of its own, in which a crash or a hang costs one case."""
 
 import os
 import select
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from multiprocessing.context import SpawnContext, SpawnProcess
-from types import ModuleType
+from multiprocessing.connection import Pipe
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pebble import concurrent
-
 from specrun.engine.result import Result
-from specrun.engine.serve import BATCH_ENDED, POISONED, serve, tail_of
+from specrun.engine.serve import Next, tail_of
 from specrun.errors import BackendUnavailableError, UsageError
 
 if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
-    from specrun.spec.case import Case
+    from specrun.engine.sweep.plan import Task
 
+_PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from specrun.engine.serve import main; main()"
 _START_SECONDS = 600.0
-_SPAWNING = threading.Lock()
+_POLL_MILLISECONDS = 100
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 class Runner(Protocol):
@@ -34,147 +33,164 @@ class Runner(Protocol):
     def info(self) -> "BackendInfo":
         """Waits for the backend. Raises `BackendUnavailableError`."""
 
-    def run(self, batch: Sequence["Case"]) -> Iterator[Result]:
+    def run(self, batch: Sequence["Task"]) -> Iterator[Result]:
         """The results of one or more cases from the start of the batch, in order. The rest is the caller's again."""
 
     def close(self) -> None: ...
 
 
-class _Process(SpawnProcess):
-    def start(self) -> None:
-        # Spawning would run the user's main script again, and one without a guard would start workers for ever.
-        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        try:
-            super().start()
-        finally:
-            sys.modules["__main__"] = main
-
-
-class _Context(SpawnContext):
-    """Keeps the process that Pebble starts through it."""
-
-    process: _Process
-
-    def Process(self, *arguments: Any, **keywords: Any) -> _Process:  # type: ignore[override]
-        self.process = _Process(*arguments, **keywords)
-        return self.process
-
-
 class _Life:
-    """One process, from its start to its end."""
+    """One process, from its start to its end.
 
-    def __init__(self, backend: str, threads: int) -> None:
-        context = _Context()
-        self.connection, theirs = context.Pipe()
-        self._log, self._log_path = tempfile.mkstemp(prefix="specrun-")
-        weakref.finalize(self, os.close, self._log)
-        with _SPAWNING, theirs:
-            # Pebble's type hints call this argument mp_context, which its code ignores.
-            options: Any = {"name": "specrun worker", "daemon": True, "context": context}
-            spawn: Any = concurrent.process(**options)(serve)
-            self._future = spawn(theirs, backend, threads, self._log_path)
-        self._process, self._poll = context.process, select.poll()
+    It is a plain subprocess. One from `multiprocessing` would run the user's main script again, and could not be
+    started from a daemon, which a Dask worker is.
+    """
+
+    def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
+        if os.name != "posix":
+            raise UsageError("workers need Linux or macOS; use WSL, or run without them by --in-process")
+        try:
+            self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+            self.connection, theirs = Pipe()
+            with theirs:
+                # In a session of its own it gets no Ctrl-C, and whatever it starts can be killed along with it.
+                self._process = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), backend, *map(str, sys.path)],
+                    stdin=subprocess.PIPE,
+                    stdout=self._log,
+                    stderr=self._log,
+                    env=environment,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise UsageError(f"cannot start a worker: {error}") from None
+        self._poll = select.poll()
         self._poll.register(self.connection, select.POLLIN)
+        self._ending = threading.Lock()
+        self._killed = False
 
     def receive(self, seconds: float) -> Any:
         """Raises `TimeoutError`, or `EOFError` if the process has died."""
         deadline = time.monotonic() + seconds
-        while not self._poll.poll(100):
+        while not self._poll.poll(_POLL_MILLISECONDS):
             # A child of the worker can keep the pipe open after its death.
-            if self._process.exitcode is not None and not self._poll.poll(0):
+            if self._process.poll() is not None and not self._poll.poll(0):
                 raise EOFError
             if time.monotonic() > deadline:
                 raise TimeoutError
         return self.connection.recv()
 
-    def send_signal(self, number: int, *, group: bool = False) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            (os.killpg if group else os.kill)(self._process.pid or 0, number)
-
     def kill(self) -> None:
-        self.send_signal(signal.SIGKILL, group=True)
-        if self._process.exitcode is None:
-            self.send_signal(signal.SIGKILL)
-        with suppress(OSError):
-            os.unlink(self._log_path)
+        """Any thread may call this, at any time."""
+        with self._ending, suppress(ProcessLookupError, PermissionError):
+            if not self._killed:
+                self._killed = True
+                os.killpg(self._process.pid, signal.SIGKILL)
 
-    def last_words(self, *, hung: bool) -> str:
-        """End the process, and tell how it ended and what it printed."""
+    def end(self, *, hung: bool = False, patience: float = 2.0) -> str:
+        """Kill the process, release what it held, and tell how it ended and what it printed."""
         if hung:
-            self.send_signal(signal.SIGUSR1)
-        self._process.join(0.1 if hung else 2)
+            self._process.send_signal(signal.SIGUSR1)  # It prints where it is.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.1 if hung else patience)
         self.kill()
-        error, code = self._future.exception(), self._process.exitcode or 0
-        how = (
-            f"was killed by {signal.Signals(-code).name}"
-            if -code in set(signal.Signals)
-            else f"exited with status {code}"
-        )
-        if code == -signal.SIGKILL:
-            how += ", perhaps for lack of memory"
-        if error is not None and not hasattr(error, "exitcode"):
-            how = f"ended with {type(error).__name__}: {error}"
-        printed = tail_of(self._log).partition("\n\nExtension modules")[0]
-        self.connection.close()
-        return ("" if hung else f"the worker {how}") + (f"\nprinted:\n{printed}" if printed else "")
+        # A process that is stuck in a driver outlasts even SIGKILL.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        printed = tail_of(self._log.fileno()).partition("\n\nExtension modules")[0]
+        for resource in (self.connection, self._log, self._process.stdin):
+            if resource is not None:
+                resource.close()
+        how = "" if hung else f"the worker {_ending(self._process.returncode or 0)}"
+        return how + (f"\nprinted:\n{printed}" if printed else "")
+
+
+def _ending(status: int) -> str:
+    if -status not in set(signal.Signals):
+        return f"exited with status {status}"
+    return f"was killed by {signal.Signals(-status).name}{', perhaps for lack of memory' * (status == -signal.SIGKILL)}"
 
 
 class Worker:
-    """It starts at once, and again after each death."""
+    """It starts at once, and again after each death. One thread at a time uses it; any thread may close it."""
 
-    def __init__(self, backend: str, threads: int, timeout: float) -> None:
-        self._backend, self._threads, self._timeout = backend, threads, timeout
-        self._life: _Life | None = _Life(backend, threads)
+    def __init__(self, backend: str, threads: int, timeout: float, environment: Mapping[str, str] = {}) -> None:
+        self._backend, self._timeout = backend, timeout
+        self._environment = {
+            **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            **os.environ,
+            **environment,
+        }
+        self._life: _Life | None = _Life(backend, self._environment)
         self._info: BackendInfo | None = None
-        self._closed, self._lock = False, threading.Lock()
+        self._closed = False
+        self._starting, self._using = threading.Lock(), threading.Lock()
 
-    def _ready(self) -> tuple[_Life, "BackendInfo"]:
-        with self._lock:
+    def _ready(self, *, retry: bool = True) -> tuple[_Life, "BackendInfo"]:
+        with self._starting:
             if self._closed:
                 raise BackendUnavailableError("the worker has been closed")
-            life = self._life = self._life or _Life(self._backend, self._threads)
-        if self._info is None:
-            try:
-                answer = life.receive(_START_SECONDS)
-            except (EOFError, OSError) as error:
-                hung = isinstance(error, TimeoutError)
-                cause = ("it took too long" if hung else "") + self._bury(life, hung=hung)
-                raise BackendUnavailableError(f"the backend {self._backend} failed to load: {cause}") from None
-            if isinstance(answer, UsageError):
-                self._bury(life, hung=False)
-                raise answer
-            self._info = answer
-        assert self._info is not None
-        return life, self._info
+            life = self._life = self._life or _Life(self._backend, self._environment)
+        if self._info is not None:
+            return life, self._info
+        try:
+            answer = self._receive(life, _START_SECONDS)
+        except (EOFError, OSError) as error:
+            hung = isinstance(error, TimeoutError)
+            cause = ("it took too long" if hung else "") + self._bury(hung=hung)
+            # Something outside may have killed it, which says nothing about the backend.
+            if retry and not hung:
+                return self._ready(retry=False)
+            raise BackendUnavailableError(f"the backend {self._backend} failed to load: {cause}") from None
+        if isinstance(answer, UsageError):
+            self._bury(patience=0)
+            raise answer
+        self._info = answer
+        return life, answer
 
-    def _bury(self, life: _Life, *, hung: bool) -> str:
-        self._life = self._info = None
-        return life.last_words(hung=hung)
+    def _receive(self, life: _Life, seconds: float) -> Any:
+        with self._using:
+            if life is not self._life:
+                raise EOFError
+            return life.receive(seconds)
+
+    def _bury(self, **manner: Any) -> str:
+        with self._using:
+            life, self._life, self._info = self._life, None, None
+            return life.end(**manner) if life else ""
 
     def info(self) -> "BackendInfo":
         return self._ready()[1]
 
-    def run(self, batch: Sequence["Case"]) -> Iterator[Result]:
-        life, done, start = self._ready()[0], 0, time.monotonic()
-        try:
+    def run(self, batch: Sequence["Task"]) -> Iterator[Result]:
+        """The worker is free again by the time the last result is yielded."""
+        life, next_step = self._ready()[0], Next.CASE
+        with suppress(OSError):  # A dead worker is found out below.
             life.connection.send(batch)
-            while (answer := life.receive(self._timeout)) not in (BATCH_ENDED, POISONED):
-                done, start = done + 1, time.monotonic()
-                yield answer
-            if answer == POISONED:
-                life.kill()
-                self._bury(life, hung=False)
-        except (EOFError, OSError) as error:
-            hung = isinstance(error, TimeoutError)
-            message = (f"no result after {self._timeout:g} s" if hung else "") + self._bury(life, hung=hung)
-            if done < len(batch) and not self._closed:
-                yield Result(batch[done].id, self._backend, "crashed", message, duration=time.monotonic() - start)
+        for task in batch:
+            start = time.monotonic()
+            try:
+                result, next_step = self._receive(life, self._timeout)
+            except (EOFError, OSError) as error:
+                hung = isinstance(error, TimeoutError)
+                message = (f"no result after {self._timeout:g} s" if hung else "") + self._bury(hung=hung)
+                if not self._closed:
+                    yield Result(task.id, self._backend, "crashed", message, duration=time.monotonic() - start)
+                return
+            if next_step == Next.REPLACEMENT:
+                self._bury(patience=0)
+            yield result
+            if next_step != Next.CASE:
+                return
 
     def close(self) -> None:
-        with self._lock:
+        with self._starting:
             self._closed, life = True, self._life
         if life is not None:
             life.kill()
+            self._bury()
 
 
 class InProcess:
@@ -188,7 +204,7 @@ class InProcess:
     def info(self) -> "BackendInfo":
         return self._backend.info
 
-    def run(self, batch: Sequence["Case"]) -> Iterator[Result]:
+    def run(self, batch: Sequence["Task"]) -> Iterator[Result]:
         from specrun.engine.judge import run_case
 
         return (run_case(case, self._backend) for case in batch)

@@ -24,10 +24,20 @@ NUMBER = re.compile(
 )
 
 
+class Digits(int):
+    """A decimal number of zeros and ones, which remembers them in case it ends up as a bit pattern."""
+
+    text: str
+
+
 def literal(match: re.Match[str]) -> Number:
     """The value of a match of `NUMBER`. Leading zeros do not make it octal."""
     if len(match[0]) > 2000:
         raise InvalidValueError("a number has more than 2,000 digits")
+    if len(match[0]) >= 4 and not match[0].strip("01_"):
+        number = Digits(match[0].replace("_", ""))
+        number.text = match[0]
+        return number
     if match["special"]:
         return float(match["special"])
     if match["based"]:

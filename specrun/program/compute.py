@@ -26,7 +26,7 @@ class Definition(NamedTuple):
     body: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Computation:
     """Everything that `compute` assigned. A case's program is cut from it, with the outputs that its checks name."""
 
@@ -53,6 +53,22 @@ def read_compute(
         return Computation(builder, {"result": builder.symbols[-1]}, ("result",), rejection)
     tensors = {name: value for name, value in writer.values.items() if isinstance(value, Symbol)}
     return Computation(writer.builder, tensors | outputs, tuple(outputs))
+
+
+def check_calls(text: str, definitions: Mapping[str, Definition]) -> None:
+    """As much as can be checked without operands: the syntax, and that each op which is called by name exists."""
+    statements, tokens = parse(text)
+    for statement in statements:
+        for node in ast.walk(statement):
+            name = node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else VJP
+            if not any(name in names for names in (PUBLIC_OPS, definitions, FUNCTIONS, tokens, (VJP,))):
+                error = _unknown_op(name, definitions)
+                error.line = statement.lineno - 1
+                raise error
+
+
+def _unknown_op(name: str, definitions: Mapping[str, Definition]) -> InvalidValueError:
+    return InvalidValueError(f"unknown op {str(name)!r}{did_you_mean(name, [*PUBLIC_OPS, *definitions, VJP])}")
 
 
 class _Writer(Evaluator):
@@ -209,7 +225,7 @@ class _Writer(Evaluator):
             return self._vjp(arguments, keywords)
         if name in FUNCTIONS:
             return self.apply(name, arguments)
-        raise InvalidValueError(f"unknown op {str(name)!r}{did_you_mean(name, [*PUBLIC_OPS, *self.definitions, VJP])}")
+        raise _unknown_op(name, self.definitions)
 
     def _vjp(self, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if len(arguments) != 3 or keywords or arguments[1] == ():

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from specrun.errors import InvalidValueError, did_you_mean
 from specrun.numerics.exact import Complex, Number, Real, show_exact, to_integer
 from specrun.numerics.formats import DTYPES, FloatFormat, find_dtype
+from specrun.ops import OPS
 from specrun.ops import parameters as read
 from specrun.program.arithmetic import NUMBER, calculate, literal, negate
 
@@ -54,7 +55,7 @@ class Scope(Protocol):
     def label(self, axis: Axis) -> str | None: ...
 
     def words(self) -> Collection[str]:
-        """All text and labels in the matrix."""
+        """The words that occur in matrices, and `$axis` for each axis."""
 
 
 class Parsed(NamedTuple):
@@ -135,10 +136,12 @@ class Evaluator:
             self._depth -= 1
 
     def known_names(self) -> list[str]:
-        return [*CONSTANTS, *DTYPES, *self.scope.words()]
+        return [*CONSTANTS, *DTYPES, *sorted(self.scope.words())]
 
     def unknown(self, word: str) -> InvalidValueError:
-        return InvalidValueError(f"unknown name {str(word)!r}{did_you_mean(word, self.known_names())}")
+        is_axis = f"${word}" in self.scope.words()
+        hint = f"; did you mean '${word}'?" if is_axis else did_you_mean(word, self.known_names())
+        return InvalidValueError(f"unknown name {str(word)!r}{hint}")
 
     def number(self, value: Any) -> Any:
         if isinstance(value, Number):
@@ -170,7 +173,9 @@ class Evaluator:
         return spelling
 
     def on_List(self, node: ast.List | ast.Tuple) -> Any:
-        return tuple(map(self.value, node.elts))
+        items = tuple(map(self.value, node.elts))
+        self.count_items(sum(_leaves(item) for item, part in zip(items, node.elts) if isinstance(part, ast.Name)))
+        return items
 
     on_Tuple = on_List
 
@@ -222,15 +227,23 @@ class Evaluator:
                 raise InvalidValueError("complex numbers have no order")
             return _ORDER[sign](left, right)
         is_membership = sign in (ast.In, ast.NotIn)
-        if sign in (ast.Is, ast.IsNot) or (is_membership and not isinstance(right, tuple)):
-            raise InvalidValueError("compare with == and !=, or with in and a list")
+        if is_membership and not isinstance(right, tuple):
+            raise InvalidValueError("in needs a list, such as [float16, bfloat16]")
         candidates = right if is_membership else (right,)
-        for word in (left, *candidates):
-            # A misspelt word would silently compare as unequal.
-            if isinstance(word, Word) and not find_dtype(word) and word not in self.scope.words():
-                raise self.unknown(word)
+        self._check_spelling(left, candidates)
         found = any(same(left, x) or (x is not None and labels[0] == x) for x in candidates)
-        return (found or (left is not None and labels[1] == left)) == (sign in (ast.Eq, ast.In))
+        return (found or (left is not None and labels[1] == left)) == (sign in (ast.Eq, ast.Is, ast.In))
+
+    def _check_spelling(self, left: Any, candidates: tuple[Any, ...]) -> None:
+        """A misspelt word would silently compare as unequal. One that is like nothing in any matrix is just absent."""
+        sides = left, *candidates
+        words = [side for side in sides if isinstance(side, Word) and not find_dtype(side)]
+        if words and all(isinstance(side, Word) for side in sides):
+            raise self.unknown(words[0])
+        for word in words:
+            is_other_op = word in OPS and any(side in OPS for side in sides if type(side) is str)
+            if word not in self.scope.words() and not is_other_op and str(error := self.unknown(word)).endswith("?"):
+                raise error
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
         return self.subscript(self.value(node.value), node.slice)

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
 from specrun.engine.result import Result
-from specrun.errors import SpecError
+from specrun.errors import UsageError
 from specrun.report.text import account, printable
 
 if TYPE_CHECKING:
     from specrun.spec.case import Case
 
 _PYTEST_OWN_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout"}
+_CAPTURING_PLUGINS = ("capturemanager", "logging-plugin")
+_PHASES = ("pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_teardown")
 
 
 class Runner(Protocol):
@@ -29,55 +32,94 @@ class SpecFile(pytest.File):
     def __init__(self, *, runner: Runner, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.runner = runner
+        self._marks: dict[str, pytest.MarkDecorator] = {}
 
-    def collect(self) -> Iterator[pytest.Item]:
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
         try:
             cases = self.runner.cases_of(self.path)
-        except SpecError as error:
+        except UsageError as error:
             raise self.CollectError(printable(str(error))) from None
-        marks = {tag: self._mark(tag) for tag in {tag for case in cases for tag in case.tags}}
-        backends = self.runner.backends
-        for backend in backends:
-            for case in cases:
-                name = printable(case.name if len(backends) == 1 else f"{case.name}@{backend}")
-                item = SpecItem.from_parent(self, name=name, case=case, backend=backend)
-                for tag in case.tags:
-                    item.add_marker(marks[tag])
-                yield item
+        for case in cases:
+            if len(self.runner.backends) == 1:
+                yield self.item(self, printable(case.name), case, self.runner.backends[0])
+            else:
+                yield CaseOnBackends.from_parent(self, name=printable(case.name), case=case, file=self)
+
+    def item(self, parent: pytest.Collector, name: str, case: "Case", backend: str) -> "SpecItem":
+        item = SpecItem.from_parent(parent, name=name, case=case, backend=backend, file=self)
+        for tag in case.tags:
+            item.add_marker(self._mark(tag))
+        return item
 
     def _mark(self, tag: str) -> pytest.MarkDecorator:
         """A tag that pytest would act on, or cannot take, is marked under another name."""
-        name = re.sub(r"[^\w.+-]", "_", tag)
-        name = f"tag_{name}" if name in _PYTEST_OWN_MARKS or not name[:1].isalnum() else name
-        if (line := f"{name}: a tag of a spec") not in self.config.getini("markers"):
-            self.config.addinivalue_line("markers", line)
-        return getattr(pytest.mark, name)  # type: ignore[no-any-return]
+        if tag not in self._marks:
+            name = re.sub(r"[^\w.+-]", "_", tag)
+            name = f"tag_{name}" if name in _PYTEST_OWN_MARKS or not name[:1].isalnum() else name
+            if (line := f"{name}: a tag of a spec") not in self.config.getini("markers"):
+                self.config.addinivalue_line("markers", line)
+            self._marks[tag] = getattr(pytest.mark, name)
+        return self._marks[tag]
+
+    @cached_property
+    def item_hooks(self) -> Any:
+        return self.ihook if self.config.option.specrun_in_process else _HooksWithoutCapture(self)
+
+
+class _HooksWithoutCapture:
+    """A worker captures its own output, and capturing it here as well would be half of what an item costs."""
+
+    def __init__(self, file: SpecFile) -> None:
+        self._hooks, self._plugins = file.ihook, file.config.pluginmanager
+
+    def __getattr__(self, name: str) -> Any:
+        caller = getattr(self._hooks, name)
+        if name in _PHASES:
+            wanted = [hook.plugin for hook in caller.get_hookimpls() if hook.plugin_name not in _CAPTURING_PLUGINS]
+            others = [plugin for plugin in self._plugins.get_plugins() if plugin not in wanted]
+            caller = self._plugins.subset_hook_caller(name, others)
+        setattr(self, name, caller)
+        return caller
+
+
+class CaseOnBackends(pytest.Collector):
+    """With several backends, a case's id names all its items, and each adds `::BACKEND` to that."""
+
+    def __init__(self, *, case: "Case", file: SpecFile, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._case, self._file = case, file
+
+    def collect(self) -> list[pytest.Item]:
+        return [self._file.item(self, backend, self._case, backend) for backend in self._file.runner.backends]
 
 
 class SpecItem(pytest.Item):
-    def __init__(self, *, case: "Case", backend: str, **arguments: Any) -> None:
+    def __init__(self, *, case: "Case", backend: str, file: SpecFile, **arguments: Any) -> None:
+        self.case, self.backend, self._file = case, backend, file
         super().__init__(**arguments)
-        self.case, self.backend = case, backend
-        # pytest matches this when a test is named without its brackets.
+        # pytest before 9 matches this when a test is named without its brackets.
         self.originalname = case.test.name
         self.result: Result | None = None
 
+    @property
+    def ihook(self) -> Any:
+        return self._file.item_hooks
+
     def runtest(self) -> None:
-        assert isinstance(self.parent, SpecFile)
-        self.result = self.parent.runner.result_of(self)
+        self.result = self._file.runner.result_of(self)
+        if self.result.failed and not self.result.known_failure:
+            pytest.fail(account(self.result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.case.test.line - 1, self.name
+        name = self.name if self.parent is self._file else f"{printable(self.case.name)} on {self.backend}"
+        return self.path, self.case.test.line - 1, name
 
     def report_on(self, report: pytest.TestReport) -> None:
-        """The verdict is written into the report directly, which spares raising and formatting an exception."""
+        """Skips are written into the report directly, which spares raising an exception for each of thousands."""
         if (result := self.result) is None:
             return
-        if result.outcome != "passed":
-            report.duration = result.duration
-        if result.failed:
-            report.outcome, report.longrepr = "failed", account(result)
-        elif result.outcome in ("skipped", "xfailed"):
+        report.duration = result.duration
+        if result.outcome in ("skipped", "xfailed"):
             reason = printable(result.known_failure or result.message)
             report.outcome, report.longrepr = "skipped", (str(self.path), self.case.test.line, f"Skipped: {reason}")
         if result.known_failure:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from specrun.errors import InvalidValueError, did_you_mean
@@ -28,6 +29,8 @@ class Cursor:
         self.from_matrix: bool = from_matrix or self.node is not node
 
     def fail(self, cause: str) -> NoReturn:
+        if isinstance(self.node, Text) and f"${self.node}" in self.scope.words():
+            cause = f"{cause.partition(';')[0]}; did you mean '${self.node}'?"
         raise LocatedError(self.node.mark, cause)
 
     def attempt(self, function: Callable[..., Result], *arguments: Any) -> Result:
@@ -53,7 +56,7 @@ class Cursor:
         node = self.node
         if isinstance(node, Text) and not node.is_computed and "$" in node:
             try:
-                value = evaluate(node, self.scope)
+                value = self.scope.evaluate(node)
             except InvalidValueError:
                 return self
             return Cursor(node_for(value, node), self.scope, True)
@@ -64,8 +67,17 @@ class Cursor:
         return isinstance(self._structure().node, Fields)
 
     @property
+    def is_list(self) -> bool:
+        """Written as one, or an expression that gives one."""
+        node = self._structure().node
+        if isinstance(node, Text) and not node.is_computed and "[" in node:
+            with suppress(InvalidValueError):
+                return isinstance(evaluate(node, self.scope), tuple)
+        return isinstance(node, Items)
+
+    @property
     def is_empty(self) -> bool:
-        return self.node in ("", "~", "null")
+        return self.node in ("", "~", "null", "Null", "NULL")
 
     def fields(self) -> Fields:
         node = self._structure().node
@@ -91,16 +103,22 @@ class Cursor:
             return tuple(self.at(item).value() for item in node)
         if isinstance(node, Fields):
             self.fail("expected a value, not a mapping")
-        return node.value if node.is_computed else self.attempt(evaluate, node, self.scope)
+        if node.is_computed:
+            return node.value
+        return self.attempt(self.scope.evaluate, node) if "$" in node else self.attempt(evaluate, node, self.scope)
 
     def items(self) -> list["Cursor"]:
         node = node_for(self.value(), self.node) if isinstance(self.node, Text) else self.node
         if not isinstance(node, Items):
             self.fail(f"expected a list, such as [{node}]" if isinstance(node, Text) else "expected a list")
-        return list(map(self.at, node))
+        return [Cursor(item, self.scope, self.from_matrix or node is not self.node) for item in node]
 
     def one_or_many(self) -> list["Cursor"]:
-        return self.items() if isinstance(self._structure().node, Items) else [self]
+        """Text such as "[3,5]" stays one text, since a compiler's output may hold it."""
+        is_many = isinstance(self._structure().node, Items) or (
+            self.is_list and all(isinstance(item, str) for item in self.value())
+        )
+        return self.items() if is_many else [self]
 
     def number(self) -> Number:
         return self.attempt(as_number, self.value())

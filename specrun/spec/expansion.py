@@ -1,256 +1,219 @@
-"""From one test to its cases. Each part is read once for each combination of the axes that it uses."""
+"""From one test to its cases. A large matrix loads quickly because its cases share their parts."""
 
 import itertools
-import keyword
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from specrun.errors import InvalidValueError, RejectedError
-from specrun.program.compute import Computation, Definition, read_compute
+from specrun.backends.requirements import Requirement
+from specrun.errors import RejectedError
+from specrun.numerics.modes import Mode
+from specrun.program.compute import Computation
 from specrun.program.graph import Program
 from specrun.program.insertion import Insertion, inserted
 from specrun.spec.case import Case, Expectation, Test
+from specrun.spec.computing import NamedTypes, Outline, check_without_inputs, read_computation
 from specrun.spec.cursor import Cursor
+from specrun.spec.document import Document, is_name
 from specrun.spec.expectations import read_expectations
 from specrun.spec.matrix import Combination, Matrix
-from specrun.spec.nodes import Fields, Items, LocatedError, Mark, Node, Text
-from specrun.spec.settings import read_mode, read_requirement
-from specrun.spec.tensors import TensorReader, check_size, crossed
+from specrun.spec.nodes import Fields, LocatedError, Node, Text
+from specrun.spec.parts import FaultyError, Part, read_all
+from specrun.spec.settings import is_ruled_out, read_gate, read_mode, read_requirement
+from specrun.spec.tensors import TensorReader, crossed
 from specrun.tensors.each import Each
 from specrun.tensors.tensor import TensorSpec
 
-Part = TypeVar("Part")
-_MERGED = ("inputs", "mode", "requires")
-_FAILED: Any = object()
+Value = TypeVar("Value")
+_SETTING_KEYS = ("name", "mode", "requires", "unless", "tags", "seed", "table")
+_MOST_FAULTY_CASES = 2000
+"""After this many, the rest of a matrix is unlikely to show anything new."""
+_NO_PROGRAM = Program((), (), (), (), (), ())
 
 
-class _AlreadyReportedError(Exception):
-    """A part that this one needs is faulty."""
+class _Settings(NamedTuple):
+    test: Test
+    mode: Mode
+    insertion: Insertion | None
+    requires: Requirement | None
+    unless: Requirement | None
+    tags: tuple[str, ...]
+    seed: int
+    rows: tuple[str, ...]
 
 
-@dataclass
-class Document:
-    """What the tests of one YAML document share."""
-
-    path: str
-    file: Path
-    defaults: Fields
-    definitions: Mapping[str, Definition]
-    define: Node | None
-    faults: list[LocatedError]
-    faulty: set[int]
-    """The ids of nodes that hold a fault against the schema."""
+class _Inputs(NamedTuple):
+    specs: dict[str, TensorSpec]
+    types: NamedTypes
+    streamed: bool
 
 
 class Expansion:
-    def __init__(self, document: Document, own: Fields) -> None:
-        self.document, self.own = document, own
-        self.nodes: dict[str, Node] = {**document.defaults, **own}
-        for key in _MERGED:
-            self.nodes[key] = _group(own.mark, document.defaults.get(key), own.get(key))
-        self.matrix = Matrix(_group(own.mark, document.defaults.get("matrix"), own.get("matrix")))
-        self.scope = Combination(self.matrix)
-        self._parts: dict[Hashable, Any] = {}
-        self._computed_from = _group(own.mark, self.nodes.get("compute"), document.define)
-        self._tabled = {
-            key: _group(own.mark, self.nodes.get(key), self.nodes.get("table")) for key in ("inputs", "expect")
-        }
+    def __init__(self, document: Document, own: Fields, most_cases: int) -> None:
+        self._document, self._own, self.mark = document, own, own.mark
+        self._nodes: dict[str, Node] = {**document.defaults, **own}
+        self.matrix = Matrix(self._layers("matrix"), most_cases, lambda: document.words)
+        self._excluded = self._optional("exclude", _holds_any, False)
+        self._setting_parts = (
+            self._part(self._read_test, "name"),
+            self._part(lambda scope: read_mode(self._merged("mode", "mode", scope)), "mode"),
+            self._part(lambda scope: read_requirement(self._merged("requires", "requirement", scope)), "requires"),
+            self._optional("unless", read_gate, None),
+            self._optional("tags", lambda tags: tuple(tag.text() for tag in tags.one_or_many() if tag.text()), ()),
+            self._optional("seed", lambda seed: seed.integer(0), 0),
+            self._optional("table", lambda table: tuple(map(str, table.checked("table").fields())), ()),
+        )
+        self._settings = self._part(self._read_settings, *_SETTING_KEYS)
+        self._inputs = self._part(self._read_inputs, "inputs", "table")
+        self._input_parts: dict[tuple[str, int], Part[TensorSpec]] = {}
+        self._computation = Part(self._read_computation, self.matrix.used_by(document.define, *self._layers("compute")))
+        self._bare_compute = self._part(self._check_bare_compute, "compute")
+        self._expectations = self._part(self._read_expectations, "expect", "table")
+        self._program = Part(self._cut_program)
 
-    def cases(self) -> Iterator[Case]:
-        for key in ("inputs", "compute"):
-            if key not in self.own and key not in self.document.defaults:
-                if id(self.own) in self.document.faulty or id(self.document.defaults) in self.document.faulty:
-                    return
-                raise LocatedError(self.own.mark, f"the key {key!r} is missing")
-        excluded = 0
-        for picks in itertools.product(*(range(len(choices)) for choices in self.matrix.choices)):
-            self.scope = Combination(self.matrix, picks)
+    def cases(self, faults: list[LocatedError]) -> Iterator[Case]:
+        """The sound cases. What is wrong with the others is added to `faults`."""
+        try:
+            labels = [[choice.label for choice in choices] for choices in self.matrix.choices]
+        except LocatedError as fault:
+            faults.append(fault)
+            return
+        all_picks = itertools.product(*(range(len(axis)) for axis in labels))
+        excluded = faulty = 0
+        for picks, case_labels in zip(all_picks, itertools.product(*labels)):
+            scope = Combination(self.matrix, picks)
             try:
-                if self._read("exclude", _is_excluded, False):
+                if self._excluded(scope):
                     excluded += 1
                 else:
-                    yield self._case()
-            except _AlreadyReportedError:
-                continue
+                    yield self._case(scope, case_labels)
+            except FaultyError as error:
+                faults += error.faults
+                if (faulty := faulty + 1) == _MOST_FAULTY_CASES:
+                    return
         if excluded == self.matrix.size:
-            raise LocatedError(self.nodes["exclude"].mark, "every case of the test is excluded")
+            faults.append(LocatedError(self._nodes["exclude"].mark, "every case of the test is excluded"))
 
-    def _case(self) -> Case:
-        # All independent parts are tried before any fault stops the case, so that all faults are reported.
-        settings: list[Any] = []
-        failed = False
-        for read in (self._test, self._mode, self._requires, self._others, self._inputs):
-            try:
-                settings.append(read())
-            except _AlreadyReportedError:
-                failed = True
-        if failed:
-            raise _AlreadyReportedError
-        test, (mode, insertion), requires, others, (specs, types) = settings
-        computation, outline = self._part("compute", self._computed_from, lambda: self._compute(specs), types)
-        expectations, outputs = self._part(
-            "expect", self._tabled["expect"], lambda: self._expect(computation, specs), outline
-        )
-        program = self._part(
-            "program", None, lambda: self._program(computation, outputs, insertion), id(computation), outputs, insertion
-        )
-        labels = tuple(choices[pick].label for choices, pick in zip(self.matrix.choices, self.scope.picks))
-        return Case(
-            test,
-            labels,
-            tuple(map(specs.__getitem__, program.input_names)),
-            program,
-            expectations,
-            mode,
-            requires,
-            *others,
-        )
-
-    def _part(self, name: Hashable, node: Node | None, read: Callable[[], Part], *more: Hashable) -> Part:
-        picks = self.scope.picks
-        key = (name, *more) if node is None else (name, *more, *[picks[axis] for axis in self.matrix.used_by(node)])
-        if (part := self._parts.get(key, self)) is self:
-            part = _FAILED
-            try:
-                part = read()
-            except LocatedError as fault:
-                self.document.faults.append(fault)
-            except _AlreadyReportedError:
-                pass
-            self._parts[key] = part
-        if part is _FAILED:
-            raise _AlreadyReportedError
-        return part  # type: ignore[no-any-return]
-
-    def _cursor(self, node: Node) -> Cursor:
-        if id(node) in self.document.faulty:
-            raise _AlreadyReportedError
-        return Cursor(node, self.scope)
-
-    def _read(self, key: str, read: Callable[[Cursor], Part], default: Part) -> Part:
-        node = self.nodes.get(key)
-        return default if node is None else self._part(key, node, lambda: read(self._cursor(node)))
-
-    def _entries(self, key: str, definition: str) -> dict[str, Cursor]:
-        parts: Any = self.nodes[key]
-        return {name: cursor for part in parts for name, cursor in self._cursor(part).checked(definition).entries()}
-
-    def _test(self) -> Test:
-        def read() -> Test:
-            name = self._cursor(self.nodes["name"])
-            if not name.text().strip() or "::" in name.text():
-                name.fail("a test needs a name, without ::")
-            texts = (str(self.nodes.get(key, "")).strip() for key in ("description", "link"))
-            place = self.document.path, str(self.document.file), self.own.mark.line, self.own.end_line
-            return Test(*place, name.text().strip(), next(texts), next(texts), self.matrix.names)
-
-        if "name" not in self.nodes:
-            raise _AlreadyReportedError
-        return self._part("name", self.nodes["name"], read)
-
-    def _mode(self) -> Any:
-        return self._part("mode", self.nodes["mode"], lambda: read_mode(self._entries("mode", "mode")))
-
-    def _requires(self) -> Any:
-        node = self.nodes["requires"]
-        return self._part("requires", node, lambda: read_requirement(self._entries("requires", "requirement")))
-
-    def _others(self) -> Any:
-        none: tuple[str, ...] = ()
-        return (
-            self._read("unless", lambda x: read_requirement(dict(x.checked("requirement").entries())), None),
-            self._read("tags", lambda x: tuple(tag.text() for tag in x.one_or_many()), none),
-            self._read("seed", lambda x: x.integer(0), 0),
-            self._read("table", lambda x: tuple(map(str, x.checked("table").fields())), none),
-        )
-
-    def _tensors(self) -> TensorReader:
-        table = self.nodes.get("table")
-        return TensorReader(self.document.file.parent, None if table is None else self._cursor(table))
-
-    def _inputs(self) -> Any:
-        def read_one(name: Text, node: Node) -> TensorSpec:
-            if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("__"):
-                raise LocatedError(name.mark, f"{str(name)!r} cannot be a name in compute; choose another")
-            return self._tensors().read(str(name), self._cursor(node))
-
-        def read() -> Any:
-            parts: Any = self.nodes["inputs"]
-            nodes = {name: node for part in parts for name, node in Cursor(part, self.scope).fields().items()}
-            table = [
-                self.scope.picks[axis] for axis in self.matrix.used_by(self.nodes.get("table", self.nodes["name"]))
-            ]
-            specs = []
-            for name, node in nodes.items():
-                try:
-                    specs.append(self._part((name, id(node)), node, lambda: read_one(name, node), *table))  # type: ignore[arg-type]  # noqa: B023
-                except _AlreadyReportedError:
-                    specs.append(_FAILED)
-            if any(spec is _FAILED for spec in specs):
-                raise _AlreadyReportedError
-            specs = Cursor(parts, self.scope).attempt(crossed, specs)
-            return {spec.name: spec for spec in specs}, tuple((spec.name, spec.type) for spec in specs)
-
-        if "name" not in self.nodes or any(
-            id(x) in self.document.faulty and not isinstance(x, Fields) for x in self.nodes["inputs"]
-        ):
-            raise _AlreadyReportedError
-        return self._part("inputs", self._tabled["inputs"], read)
-
-    def _compute(self, specs: Mapping[str, TensorSpec]) -> tuple[Computation, Hashable]:
-        """The computation, and all of it that its checks can depend on."""
-        node = self._cursor(self.nodes["compute"]).node
-        if not isinstance(node, Text):
-            raise LocatedError(node.mark, "compute is text; put quotes around it, or start a block with |")
-        types = {name: spec.type for name, spec in specs.items()}
+    def _case(self, scope: Combination, labels: tuple[str, ...]) -> Case:
         try:
-            computation = read_compute(node, types, self.scope, self.document.definitions)
-            streamed = any(isinstance(spec.source, Each) for spec in specs.values())
-            for symbol in computation.builder.symbols[len(types) :]:
-                check_size(symbol.type, streamed)
-        except InvalidValueError as error:
-            hint = "; to write several lines, start them with |" if "\n" not in node and node.count(" = ") > 1 else ""
-            raise LocatedError(_line_of(node, error.line), f"{error}{hint}") from None
-        values = tuple((name, symbol.type) for name, symbol in computation.values.items())
-        return computation, (values, computation.defaults, computation.rejection and str(computation.rejection))
+            settings = self._settings(scope)
+        except FaultyError:
+            read_all((self._settings, partial(self._work, insertion=None)), scope)
+            raise
+        test, mode, insertion, requires, unless, tags, seed, rows = settings
+        try:
+            inputs, program, expectations = self._work(scope, insertion)
+        except FaultyError:
+            # `requires: {if: ...}` may be there to skip just the combinations that make no sense.
+            if not is_ruled_out(requires, unless):
+                raise
+            inputs, program, expectations = (), _NO_PROGRAM, ()
+        return Case(test, labels, inputs, program, expectations, mode, requires, unless, tags, seed, rows)
 
-    def _expect(
-        self, computation: Computation, specs: Mapping[str, TensorSpec]
+    def _work(
+        self, scope: Combination, insertion: Insertion | None
+    ) -> tuple[tuple[TensorSpec, ...], Program, tuple[Expectation, ...]]:
+        try:
+            specs, types, streamed = self._inputs(scope)
+        except FaultyError:
+            read_all((self._inputs, self._bare_compute), scope)
+            raise
+        computation, outline = self._computation(scope, types, streamed)
+        expectations, outputs = self._expectations(scope, outline)
+        program = self._program(scope, computation, outputs, insertion)
+        return tuple(map(specs.__getitem__, program.input_names)), program, expectations
+
+    # From keys to nodes and parts.
+
+    def _layers(self, key: str) -> list[Node]:
+        """What the defaults give for the key, and then what the test gives."""
+        return [part[key] for part in (self._document.defaults, self._own) if key in part]
+
+    def _part(self, read: Callable[..., Value], *keys: str) -> Part[Value]:
+        return Part(read, self.matrix.used_by(*(node for key in keys for node in self._layers(key))))
+
+    def _optional(self, key: str, read: Callable[[Cursor], Any], default: Any) -> Part[Any]:
+        return self._part(lambda scope: read(self._at(key, scope)) if key in self._nodes else default, key)
+
+    def _cursor(self, node: Node, scope: Combination) -> Cursor:
+        if self._document.is_faulty(node):
+            raise FaultyError
+        return Cursor(node, scope)
+
+    def _at(self, key: str, scope: Combination) -> Cursor:
+        if key in self._nodes:
+            return self._cursor(self._nodes[key], scope)
+        if self._document.is_faulty(self._own) or self._document.is_faulty(self._document.defaults):
+            raise FaultyError  # The key is likely to be there, misspelt.
+        raise LocatedError(self.mark, f"the key {key!r} is missing")
+
+    def _merged(self, key: str, definition: str, scope: Combination) -> dict[str, Cursor]:
+        layers = (self._cursor(layer, scope).checked(definition) for layer in self._layers(key))
+        return {name: cursor for layer in layers for name, cursor in layer.entries()}
+
+    def _tensors(self, scope: Combination) -> TensorReader:
+        return TensorReader(self._document.file.parent, self._at("table", scope) if "table" in self._nodes else None)
+
+    # The readers of the parts.
+
+    def _read_test(self, scope: Combination) -> Test:
+        cursor = self._at("name", scope)
+        if not (name := cursor.text().strip()) or "::" in name:
+            cursor.fail("a test needs a name, without ::")
+        description, link = (str(self._nodes.get(key, "")).strip() for key in ("description", "link"))
+        place = self._document.shown, str(self._document.file), self.mark.line, self._own.end_line
+        return Test(*place, name, description, link, self.matrix.names)
+
+    def _read_settings(self, scope: Combination) -> _Settings:
+        test, (mode, insertion), *others = read_all(self._setting_parts, scope)
+        return _Settings(test, mode, insertion, *others)
+
+    def _read_inputs(self, scope: Combination) -> _Inputs:
+        nodes: dict[str, Node] = {}
+        for layer in self._layers("inputs") or [self._at("inputs", scope).node]:
+            nodes |= layer if isinstance(layer, Fields) else self._cursor(layer, scope).checked("test_inputs").fields()
+        specs = read_all(itertools.starmap(self._input_part, nodes.items()), scope)
+        if streamed := any(isinstance(spec.source, Each) for spec in specs):
+            specs = Cursor(self._nodes["inputs"], scope).attempt(crossed, specs)
+        return _Inputs({spec.name: spec for spec in specs}, tuple([(x.name, x.type) for x in specs]), streamed)
+
+    def _input_part(self, name: Text, node: Node) -> Part[TensorSpec]:
+        """Each input is a part of its own, since it uses fewer axes than all of them do."""
+        if (key := (name, id(node))) not in self._input_parts:
+            axes = self.matrix.used_by(node, self._nodes.get("table"))
+            self._input_parts[key] = Part(partial(self._read_input, name, node), axes)
+        return self._input_parts[key]
+
+    def _read_input(self, name: Text, node: Node, scope: Combination) -> TensorSpec:
+        if not is_name(name):
+            raise LocatedError(name.mark, f"{str(name)!r} cannot be a name in compute; choose another")
+        return self._tensors(scope).read(str(name), self._cursor(node, scope))
+
+    def _read_computation(self, scope: Combination, inputs: NamedTypes, streamed: bool) -> tuple[Computation, Outline]:
+        return read_computation(self._at("compute", scope), inputs, self._document.definitions, streamed=streamed)
+
+    def _check_bare_compute(self, scope: Combination) -> None:
+        check_without_inputs(self._at("compute", scope), self._document.definitions)
+
+    def _read_expectations(
+        self, scope: Combination, outline: Outline
     ) -> tuple[tuple[Expectation, ...], tuple[str, ...]]:
-        node, rejection = self.nodes.get("expect"), computation.rejection
-        expectations = read_expectations(
-            None if node is None else self._cursor(node),
-            computation.defaults,
-            {name: symbol.type for name, symbol in computation.values.items()},
-            {name: spec.type for name, spec in specs.items()},
-            self._tensors(),
-            rejected=rejection is not None,
-        )
-        if rejection is not None and not expectations:
-            raise LocatedError(_line_of(Cursor(self.nodes["compute"], self.scope).node, rejection.line), str(rejection))
+        """The expectations, and the values that the backend must return for them."""
+        cursor = self._at("expect", scope) if "expect" in self._nodes else None
+        expectations = read_expectations(cursor, outline, self._tensors(scope))
         named = [name for x in expectations for name in (x.output, *x.check.other_values)]
-        whole = computation.defaults if not all(x.check.per_output for x in expectations) else ()
+        whole = () if all(x.check.per_output for x in expectations) else outline.defaults
         return expectations, tuple(dict.fromkeys((*whole, *named)))
 
-    def _program(self, computation: Computation, outputs: tuple[str, ...], insertion: Insertion | None) -> Program:
+    def _cut_program(
+        self, _: Combination, computation: Computation, outputs: tuple[str, ...], insertion: Insertion | None
+    ) -> Program:
         program = computation.program(outputs)
         try:
             return program if insertion is None or program.rejection else inserted(program, insertion)
         except RejectedError as error:
-            raise LocatedError(self.nodes["compute"].mark, str(error)) from None
+            raise LocatedError(self._nodes["compute"].mark, str(error)) from None
 
 
-def _group(mark: Mark, *nodes: Node | None) -> Items:
-    group = Items(node for node in nodes if node is not None and node != "")
-    group.mark = group[-1].mark if group else mark
-    return group
-
-
-def _is_excluded(cursor: Cursor) -> bool:
-    return any(condition.boolean() for condition in cursor.one_or_many())
-
-
-def _line_of(node: Node, line: int) -> Mark:
-    return Mark(node.mark.line + 1 + line, 1) if isinstance(node, Text) and node.block else node.mark
+def _holds_any(conditions: Cursor) -> bool:
+    return any(condition.boolean() for condition in conditions.one_or_many())

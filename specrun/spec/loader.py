@@ -1,21 +1,17 @@
 """From a spec file to its cases, or to all that is wrong with it."""
 
-import keyword
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from specrun.errors import InvalidValueError, Problem, SpecError
-from specrun.ops import OPS
-from specrun.program.compute import Definition
-from specrun.program.expression import FUNCTIONS, parse
-from specrun.program.graph import VJP
+from specrun.errors import Problem, SpecError
 from specrun.spec.case import Case
-from specrun.spec.expansion import Document, Expansion
-from specrun.spec.nodes import Fields, Items, LocatedError, Mark, Node, Text, read_bytes, read_documents
-from specrun.spec.schema import schema_faults
-
-FORMAT_VERSION = "1"
-MOST_CASES = 1_000_000
+from specrun.spec.document import FORMAT_VERSION, Document
+from specrun.spec.expansion import Expansion
+from specrun.spec.matrix import MOST_CASES, TooManyCasesError
+from specrun.spec.nodes import LocatedError, Mark, read_bytes, read_documents
 
 
 def load_file(file: Path, shown: str | None = None) -> list[Case]:
@@ -26,28 +22,17 @@ def load_file(file: Path, shown: str | None = None) -> list[Case]:
 
 def load_bytes(data: bytes, file: Path, shown: str) -> list[Case]:
     faults: list[LocatedError] = []
-    expansions: list[Expansion] = []
     cases: dict[str, Case] = {}
     try:
-        documents = read_documents(data, faults)
-        if not documents:
-            raise LocatedError(Mark(1, 1), f"the file is empty; a spec starts with specrun: {FORMAT_VERSION}")
-        for root in documents:
-            expansions += _expansions(root, file, shown, faults)
-        total = 0
-        for expansion in expansions:
-            if (total := total + expansion.matrix.size) > MOST_CASES:
-                raise LocatedError(expansion.own.mark, f"the file has more than {MOST_CASES:,} cases")
+        with _collector_paused():
+            for expansion in _expansions(data, file, shown, faults):
+                for case in expansion.cases(faults):
+                    if (first := cases.setdefault(case.name, case)) is not case:
+                        cause = f"{case.name} is also a case of the test in line {first.test.line}"
+                        faults.append(LocatedError(expansion.mark, cause))
+                        break
     except LocatedError as fault:
         faults.append(fault)
-        expansions = []
-    for expansion in expansions:
-        try:
-            for case in expansion.cases():
-                if (first := cases.setdefault(case.name, case)) is not case:
-                    raise LocatedError(expansion.own.mark, f"{case.name} is also a case of line {first.test.line}")
-        except LocatedError as fault:
-            faults.append(fault)
     if faults:
         # One mistake shows in many cases of a matrix; its first wording stands for all.
         causes = {(fault.mark, re.sub(r"\d+", "", fault.cause)[:24]): fault for fault in reversed(faults)}
@@ -55,46 +40,36 @@ def load_bytes(data: bytes, file: Path, shown: str) -> list[Case]:
     return list(cases.values())
 
 
-def _expansions(root: Node, file: Path, shown: str, faults: list[LocatedError]) -> list[Expansion]:
-    if isinstance(root, Fields) and root.get("specrun", FORMAT_VERSION) not in (FORMAT_VERSION, "1.0"):
-        cause = f"this release reads spec format {FORMAT_VERSION}, not {str(root['specrun'])[:20]!r}"
-        raise LocatedError(root["specrun"].mark, cause)
-    faulty: set[int] = set()
-    for fault, way in schema_faults(root):
-        faults.append(fault)
-        faulty.update(map(id, way))
-    if not isinstance(root, Fields) or not isinstance(tests := root.get("tests"), Items):
-        return []
-    defaults, define = root.get("defaults") or Fields(), root.get("define")
-    if not isinstance(defaults, Fields) or id(define) in faulty or (id(root) in faulty and root.keys() - _TOP_KEYS):
-        return []
-    document = Document(shown, file, defaults, _definitions(define, faults), define, faults, faulty)
-    expansions = []
-    for test in tests:
-        try:
-            if isinstance(test, Fields) and not any(id(part.get("matrix")) in faulty for part in (defaults, test)):
-                expansions.append(Expansion(document, test))
-        except LocatedError as fault:
-            faults.append(fault)
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Cases are many small objects that all survive, so searching them for garbage would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This moves them to the oldest generation without looking at them.
+        gc.freeze()
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
+def _expansions(data: bytes, file: Path, shown: str, faults: list[LocatedError]) -> list[Expansion]:
+    """All tests are counted before the first is expanded."""
+    roots = read_documents(data, faults)
+    if not roots:
+        raise LocatedError(Mark(1, 1), f"the file is empty; a spec starts with specrun: {FORMAT_VERSION}")
+    expansions, room = [], MOST_CASES
+    for root in roots:
+        document = Document(root, file, shown)
+        faults += document.faults
+        for test in document.tests():
+            try:
+                expansions.append(Expansion(document, test, room))
+                room -= expansions[-1].matrix.size
+            except TooManyCasesError:
+                raise LocatedError(test.mark, f"the file has more than {MOST_CASES:,} cases") from None
+            except LocatedError as fault:
+                faults.append(fault)
     return expansions
-
-
-_TOP_KEYS = {"specrun", "description", "defaults", "define", "tests"}
-
-
-def _definitions(node: Node | None, faults: list[LocatedError]) -> dict[str, Definition]:
-    definitions: dict[str, Definition] = {}
-    for head, body in node.items() if isinstance(node, Fields) else ():
-        assert isinstance(head, Text) and isinstance(body, Text)
-        match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", head)
-        parameters = tuple(name.strip() for name in match[2].split(",")) if match else ()
-        try:
-            if not match or not all(name.isidentifier() and not keyword.iskeyword(name) for name in parameters):
-                raise InvalidValueError("a definition is headed by its name and parameters, such as fused(x, y)")
-            if match[1] in (*OPS, *FUNCTIONS, VJP, *definitions) or len(set(parameters)) < len(parameters):
-                raise InvalidValueError(f"the name {match[1]} is taken, or a parameter is repeated")
-            definitions[match[1]] = Definition(parameters, str(body))
-            parse(body)
-        except InvalidValueError as error:
-            faults.append(LocatedError(head.mark, str(error)))
-    return definitions

@@ -1,7 +1,6 @@
 """A test's matrix: its axes, their labels, and the view that one combination has of it."""
 
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,7 +10,17 @@ from specrun.numerics.exact import Number, show_exact
 from specrun.program.expression import AXIS, Axis, axis_of, evaluate, plain_number
 from specrun.spec.nodes import Fields, Items, LocatedError, Node, Text, text_at, texts_in
 
+MOST_CASES = 1_000_000
 _MOST_REFERENCES = 32
+_MOST_DEPTH = 4
+
+
+class TooManyCasesError(Exception):
+    pass
+
+
+class AxisError(InvalidValueError):
+    """A `$axis` leads nowhere."""
 
 
 class Choice(NamedTuple):
@@ -23,23 +32,38 @@ class Choice(NamedTuple):
 
 
 class Matrix:
-    def __init__(self, parts: Items) -> None:
-        """The matrix of the defaults, if any, and then the test's own."""
-        axes = {name: node for part in parts if isinstance(part, Fields) for name, node in part.items()}
-        self.names = tuple(map(str, axes))
+    def __init__(self, layers: Sequence[Node], most_cases: int, other_words: Callable[[], Collection[str]]) -> None:
+        """The layers are the matrix of the defaults, if any, and then the test's own."""
+        self._nodes = {name: node for layer in layers if isinstance(layer, Fields) for name, node in layer.items()}
+        self.names = tuple(map(str, self._nodes))
         self.positions = {name: position for position, name in enumerate(self.names)}
-        self.choices = [_choices(name, node) for name, node in axes.items()]
-        self.size = math.prod(map(len, self.choices))
-        self._nodes, self._parts = axes, parts
+        self.size = 1
+        self._values = []
+        for name, node in self._nodes.items():
+            self._values.append(_axis_values(name, node))
+            self.size *= len(self._values[-1])
+            if self.size > most_cases:
+                raise TooManyCasesError
+        if self.size > most_cases:
+            raise TooManyCasesError
+        self._other_words = other_words
         self._uses: dict[int, tuple[Node, tuple[int, ...]]] = {}
+        self.remembered: dict[Hashable, Any] = {}
+
+    @cached_property
+    def choices(self) -> list[list[Choice]]:
+        """For each axis."""
+        return [_choices(name, node, values) for (name, node), values in zip(self._nodes.items(), self._values)]
 
     @cached_property
     def words(self) -> frozenset[str]:
-        labels = (choice.label for choices in self.choices for choice in choices)
-        return frozenset({*map(str, texts_in(self._parts)), *labels})
+        return frozenset({*self._other_words(), *(f"${name}" for name in self.names)})
 
-    def used_by(self, node: Node) -> tuple[int, ...]:
-        """The positions of the axes on which a node depends, directly or through their values."""
+    def used_by(self, *nodes: Node | None) -> list[int]:
+        """The positions of the axes on which the nodes depend, directly or through the values of others."""
+        return sorted({position for node in nodes if node is not None for position in self.axes_of(node)})
+
+    def axes_of(self, node: Node) -> tuple[int, ...]:
         if id(node) not in self._uses:
             found: set[str] = set()
             pending = [node]
@@ -47,7 +71,8 @@ class Matrix:
                 names = {match[1] for text in texts_in(pending.pop()) if "$" in text for match in AXIS.finditer(text)}
                 pending += (self._nodes[name] for name in names - found if name in self._nodes)
                 found |= names
-            self._uses[id(node)] = node, tuple(sorted(self.positions[name] for name in found if name in self._nodes))
+            # The node is kept so that its id is not reused.
+            self._uses[id(node)] = node, tuple(self.positions[name] for name in found if name in self._nodes)
         return self._uses[id(node)][1]
 
 
@@ -60,7 +85,7 @@ class Combination:
     def _choice(self, name: str) -> Choice:
         if self.matrix is None or name not in self.matrix.positions:
             known = [f"${axis}" for axis in (self.matrix.names if self.matrix else ())]
-            raise InvalidValueError(f"${name} is no axis of the matrix{did_you_mean(f'${name}', known)}")
+            raise AxisError(f"${name} is no axis of the matrix{did_you_mean(f'${name}', known)}")
         position = self.matrix.positions[name]
         return self.matrix.choices[position][self.picks[position]]
 
@@ -70,7 +95,7 @@ class Combination:
             node = self.resolved(node)
             if not isinstance(node, Fields) or key not in node:
                 hint = did_you_mean(key, map(str, node)) if isinstance(node, Fields) else ""
-                raise InvalidValueError(f"${axis.name} has no key {key!r} in {self._choice(axis.name).label}{hint}")
+                raise AxisError(f"${axis.name} has no key {key!r} in {self._choice(axis.name).label}{hint}")
             node = node[key]
         return node
 
@@ -80,13 +105,22 @@ class Combination:
             if not (isinstance(node, Text) and node.startswith("$") and (match := AXIS.fullmatch(node.rstrip()))):
                 return node
             node = self.node(axis_of(match))
-        raise InvalidValueError("the matrix refers to itself")
+        raise AxisError("the matrix refers to itself")
+
+    def evaluate(self, text: Text) -> Any:
+        """Each expression is worked out once for each combination of the axes that it uses."""
+        if self.matrix is None:
+            return evaluate(text, self)
+        key = id(text), *[self.picks[position] for position in self.matrix.axes_of(text)]
+        if key not in self.matrix.remembered:
+            self.matrix.remembered[key] = evaluate(text, self)
+        return self.matrix.remembered[key]
 
     def value(self, axis: Axis) -> Any:
         self._depth += 1
         try:
-            if self._depth > 4:
-                raise InvalidValueError("the matrix refers to itself, or through more than four axes")
+            if self._depth > _MOST_DEPTH:
+                raise AxisError(f"the matrix refers to itself, or through more than {_MOST_DEPTH} axes")
             return self.loose_value(self.node(axis))
         finally:
             self._depth -= 1
@@ -97,12 +131,10 @@ class Combination:
             return tuple(map(self.loose_value, node))
         if isinstance(node, Fields):
             return MappingProxyType({str(key): self.loose_value(value) for key, value in node.items()})
-        if node.is_computed:
-            return node.value
         try:
-            value = evaluate(node, self)
-        except InvalidValueError:
-            if AXIS.search(node):
+            value = node.value if node.is_computed else self.evaluate(node)
+        except InvalidValueError as error:
+            if isinstance(error, AxisError):
                 raise
             return str(node)
         return str(value) if isinstance(value, str) else value
@@ -127,22 +159,30 @@ def node_for(value: Any, like: Node) -> Node:
     return node
 
 
-def _choices(name: str, node: Node) -> list[Choice]:
+def _axis_values(name: str, node: Node) -> Collection[Any]:
+    """Nodes, or what an expression gives. They are counted before any work is spent on each."""
     if not AXIS.fullmatch(f"${name}") or "." in name:
         raise LocatedError(node.mark, f"the axis {str(name)!r} needs a name of letters, digits and underscores")
+    values: Any = node
     if isinstance(node, Text):
+        if AXIS.search(node):
+            raise LocatedError(node.mark, "an axis cannot depend on another; list all its values, and use exclude")
         try:
-            value = evaluate(node, Combination())
+            values = evaluate(node, Combination())
         except InvalidValueError as error:
             raise LocatedError(node.mark, str(error)) from None
-        if not isinstance(value, tuple):
+        if not isinstance(values, tuple):
             raise LocatedError(node.mark, f"an axis is a list, or a mapping of labels; write [{node}]")
-        node = node_for(value, node)
-    if not node:
+    if not values:
         raise LocatedError(node.mark, f"the axis {name} has no values")
+    return values  # type: ignore[no-any-return]
+
+
+def _choices(name: str, node: Node, values: Collection[Any]) -> list[Choice]:
     if isinstance(node, Fields):
         return [Choice(value, str(key), str(key)) for key, value in node.items()]
-    choices = [Choice(item, _label(name, item, position)) for position, item in enumerate(node)]  # type: ignore[arg-type]
+    items = node if isinstance(node, Items) else [node_for(value, node) for value in values]
+    choices = [Choice(item, _label(name, item, position)) for position, item in enumerate(items)]
     seen = set()
     for choice in choices:
         if choice.label in seen:

@@ -1,8 +1,9 @@
 """YAML as a tree of text, lists and mappings that know where they stand. No scalar is interpreted here."""
 
+import codecs
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,12 +29,19 @@ class Text(str):
 
     mark: Mark
     value: Any = _UNSET
-    block = False
-    """It starts on the line after its mark."""
+    block_column = 0
+    """For a block, which starts on the line after its mark, the column of its lines."""
 
     @property
     def is_computed(self) -> bool:
         return self.value is not _UNSET
+
+    def mark_of_line(self, line: int) -> Mark:
+        """Lines count from 0, at the first that is not blank."""
+        if not self.block_column:
+            return self.mark
+        blank = self[: len(self) - len(self.lstrip())].count("\n")
+        return Mark(self.mark.line + 1 + blank + line, self.block_column)
 
 
 class Items(list["Node"]):
@@ -85,8 +93,16 @@ def read_bytes(file: Path, shown: str) -> bytes:
     return data
 
 
-def top_level_keys(data: bytes) -> set[str]:
-    """As many as can be read."""
+def top_level_keys(file: Path) -> set[str]:
+    """Of a YAML file that may be a spec: as many as can be read. None for any other file."""
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MOST_BYTES)
+    except OSError:
+        return set()
+    words = data.replace(b"\0", b"")
+    if b"specrun" not in words and not (b"compute" in words and b"inputs" in words):
+        return set()
     keys, depth, is_key = set(), 0, True
     try:
         for event in yaml.parse(data, yaml.CBaseLoader):
@@ -98,13 +114,13 @@ def top_level_keys(data: bytes) -> set[str]:
                 break
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
     except yaml.YAMLError:
-        keys.update(key.decode() for key in re.findall(rb"(?m)^(\w+) *:", data))
+        keys.update(key.decode() for key in re.findall(rb"(?m)^(\w+) *:", words))
     return keys
 
 
 def read_documents(data: bytes, faults: list[LocatedError]) -> list[Node]:
     """Faults that leave the rest readable are added to the list; any other is raised."""
-    composer = _Composer(faults)
+    composer = _Composer(data, faults)
     try:
         for event in yaml.parse(data, yaml.CBaseLoader):
             composer.take(event)
@@ -119,11 +135,13 @@ def read_documents(data: bytes, faults: list[LocatedError]) -> list[Node]:
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> LocatedError:
     assert error.problem_mark is not None
     mark = Mark(error.problem_mark.line + 1, error.problem_mark.column + 1)
-    line = [*data.replace(b"\0", b"").split(b"\n"), b"", b""][min(mark.line - 1, data.count(b"\n") + 1)]
+    line = "".join(lines_of(data)[mark.line - 1 : mark.line])
     hint = ""
-    if line.lstrip(b" ").startswith(b"\t"):
+    if line.lstrip(" ").startswith("\t"):
         hint = "; indent with spaces, not tabs"
-    elif re.search(rb"[\[{>]", line):
+    elif "alias" in str(error.context):
+        hint = "; put quotes around text that starts with *"
+    elif re.search(r"[\[{>]", line):
         hint = _QUOTE_HINT
     elif "mapping values" in str(error.problem):
         hint = "; check the indentation, and put quotes around text that holds a colon"
@@ -145,8 +163,8 @@ class _Open:
 class _Composer:
     """Builds from events, without recursion, since PyYAML's own composer overflows the C stack on deep files."""
 
-    def __init__(self, faults: list[LocatedError]) -> None:
-        self.faults, self.count, self.aliased = faults, 0, 0
+    def __init__(self, data: bytes, faults: list[LocatedError]) -> None:
+        self.data, self.faults, self.count, self.aliased = data, faults, 0, 0
         self.documents: list[Node] = []
         self.stack: list[_Open] = []
         self.anchors: dict[str, tuple[Node, int, int]] = {}
@@ -173,15 +191,10 @@ class _Composer:
             self.faults.append(LocatedError(mark, f"a spec is plain data, and takes no tag such as {event.tag}"))
         if isinstance(event, yaml.ScalarEvent):
             text = text_at(mark, event.value)
+            is_in_flow = not event.style and self.stack and self.stack[-1].flow
             if event.style in ("|", ">"):
-                text.block = True
-            elif (
-                not event.style
-                and "(" in text
-                and self.stack
-                and self.stack[-1].flow
-                and text.count("(") > text.count(")")
-            ):
+                text.block_column = self._indentation(mark.line) + 1
+            elif is_in_flow and text.count("(") > text.count(")"):
                 raise LocatedError(mark, f"{event.value!r} is cut short by its comma{_QUOTE_HINT}")
             return self._add(text, event.anchor, 1, 0)
         node = Items() if isinstance(event, yaml.SequenceStartEvent) else Fields()
@@ -190,13 +203,22 @@ class _Composer:
         self.stack.append(_Open(node, event, self.count))
         return self._check_depth(mark, 0)
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        return lines_of(self.data)
+
+    def _indentation(self, start: int) -> int:
+        """Of the first line from this one on that is not blank. Lines count from 0."""
+        lines = (self._lines[i] for i in range(start, len(self._lines)))
+        return next((len(line) - len(line.lstrip(" ")) for line in lines if line.strip()), 0)
+
     def _check_depth(self, mark: Mark, below: int) -> None:
         if len(self.stack) + below > MOST_DEPTH:
             raise LocatedError(mark, f"lists and mappings are nested more than {MOST_DEPTH} deep")
 
     def _alias(self, anchor: str, mark: Mark) -> None:
         if anchor not in self.anchors:
-            raise LocatedError(mark, f"*{anchor} names no anchor that is complete at this point")
+            raise LocatedError(mark, f"*{anchor} names no anchor that is complete here; quote text that starts with *")
         node, size, depth = self.anchors[anchor]
         self.count, self.aliased = self.count + size, self.aliased + size
         if self.aliased > MOST_ALIASED_NODES:
@@ -235,9 +257,13 @@ class _Composer:
 def source_lines(file: str, first: int, last: int) -> str:
     """For showing a test beside its failure. Lines count from 1."""
     try:
-        reader: Any = yaml.reader.Reader(read_bytes(Path(file), file))
-    except (SpecError, yaml.YAMLError):
+        lines = lines_of(read_bytes(Path(file), file))
+    except SpecError:
         return ""
-    return "\n".join(reader.prefix(MOST_BYTES).splitlines()[first - 1 : min(max(first, last), first + 199)]).strip(
-        "\0\n"
-    )[:20_000]
+    return "\n".join(lines[first - 1 : min(max(first, last), first + 199)]).strip("\n")[:20_000]
+
+
+def lines_of(data: bytes) -> list[str]:
+    """Decoded as YAML is: UTF-16 after its byte-order mark, else UTF-8."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").splitlines()

@@ -13,7 +13,7 @@ from specrun.errors import Problem, SpecError, UsageError, did_you_mean
 from specrun.spec.bundled import bundled
 from specrun.spec.case import Case
 from specrun.spec.loader import load_file
-from specrun.spec.nodes import MOST_BYTES, top_level_keys
+from specrun.spec.nodes import top_level_keys
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -53,13 +53,6 @@ def sampled(cases: Iterable[Case], count: int) -> list[Case]:
     return chosen
 
 
-def keys_of(file: Path) -> set[str]:
-    """The top-level keys of a YAML file that may be a spec."""
-    with file.open("rb") as stream:
-        data = stream.read(MOST_BYTES)
-    return top_level_keys(data) if re.search(rb"specrun|compute", data.replace(b"\0", b"")) else set()
-
-
 def shown_path(file: Path) -> str:
     absolute = Path(os.path.abspath(file))
     return (absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else file).as_posix()
@@ -84,7 +77,7 @@ def _files(target: str) -> Iterator[tuple[Path, str]]:
         )
         for file in (Path(folder, name) for name in sorted(names) if name.lower().endswith(SUFFIXES)):
             # A file with tests and no version is a spec with a fault, not something to pass over.
-            if file.is_file() and not file.name.startswith(".") and keys_of(file) & {"specrun", "tests"}:
+            if file.is_file() and not file.name.startswith(".") and top_level_keys(file) & {"specrun", "tests"}:
                 yield file, shown(file)
 
 

@@ -38,6 +38,18 @@ def read_requirement(entries: Mapping[str, Cursor]) -> Requirement | None:
     return requirement if entries else None
 
 
+def read_gate(cursor: Cursor) -> Requirement | None:
+    return read_requirement(dict(cursor.checked("requirement").entries()))
+
+
+def is_ruled_out(needed: Requirement | None, excluded: Requirement | None) -> bool:
+    """Whether this `requires` or `when`, and this `unless`, leave out the case on every backend."""
+    if needed is not None and needed.condition is not None and not needed.condition[1]:
+        return True
+    condition = excluded and excluded.condition
+    return bool(condition and condition[1] and excluded == Requirement(condition=condition))
+
+
 def _capability(cursor: Cursor) -> str:
     text = cursor.text().replace("≥", ">=").replace("≤", "<=").strip()
     if re.fullmatch(r"[\d.]*", text):

@@ -15,8 +15,9 @@ from specrun.numerics.convert import from_bits, widen
 from specrun.numerics.exact import encode, to_float
 from specrun.numerics.formats import DType, Shape, TensorType
 from specrun.ops.base import axis_indices
+from specrun.program.arithmetic import Digits
 from specrun.spec.cursor import Cursor, as_number
-from specrun.spec.nodes import Items, Text
+from specrun.spec.nodes import Text
 from specrun.tensors.each import Each, rank_of
 from specrun.tensors.files import File
 from specrun.tensors.layouts import LAYOUTS, Layout
@@ -73,8 +74,7 @@ class TensorReader:
 
     def _bits(self, cursor: Cursor, dtype: DType) -> Found:
         def patterns(part: Cursor) -> Any:
-            is_list = isinstance(part.node, Items) or (isinstance(part.node, Text) and part.node.startswith("["))
-            return tuple(map(patterns, part.items())) if is_list else _pattern(part, dtype)
+            return tuple(map(patterns, part.items())) if part.is_list else _pattern(part, dtype)
 
         flat, shape = cursor.attempt(_flattened, patterns(cursor))
         return (Literal(b"".join(flat)), shape) if shape else (Literal(flat[0], fills=True), None)
@@ -90,7 +90,9 @@ class TensorReader:
 
     def _random(self, cursor: Cursor, dtype: DType) -> Found:
         if not cursor.is_mapping:
-            return Random(cursor.choice(["bits"], "distribution without parameters")), None
+            if cursor.word() != "bits":
+                cursor.fail("expected bits, or a distribution with its parameters, such as {normal: [0, 1]}")
+            return Random("bits"), None
         entries = list(cursor.entries())
         if len(entries) != 1:
             cursor.fail(f"name one distribution: {', '.join(DISTRIBUTIONS)}")
@@ -160,7 +162,7 @@ def check_size(type_: TensorType, streamed: bool) -> None:
     extent = math.prod(max(size, 1) for size in type_.shape)
     if streamed and extent > MOST_SWEPT_ELEMENTS:
         raise InvalidValueError("a sweep has more than 2**40 elements; narrow it with step, or from and to")
-    if not streamed and extent * type_.dtype.numpy.itemsize > MOST_TENSOR_BYTES:
+    if not streamed and extent * type_.dtype.itemsize > MOST_TENSOR_BYTES:
         raise InvalidValueError(f"a tensor of {str(type_)[:80]} is over the limit of {MOST_TENSOR_BYTES >> 30} GiB")
 
 
@@ -196,8 +198,10 @@ def _flattened(value: Any) -> tuple[list[Any], Shape]:
 
 def _pattern(cursor: Cursor, dtype: DType) -> bytes:
     """A complex pattern has the real part first."""
-    digits = re.sub(r"[\s_]", "", cursor.text()).lower()
-    if isinstance(cursor.node, Text) and (cursor.node.is_computed or "$" in cursor.node):
+    is_computed = isinstance(cursor.node, Text) and (cursor.node.is_computed or "$" in cursor.node)
+    value = cursor.value() if is_computed else cursor.text()
+    digits = re.sub(r"[\s_]", "", value.text if isinstance(value, Digits) else str(value)).lower()
+    if not isinstance(value, str | Digits):
         number = cursor.integer(0)
     elif re.fullmatch(r"0x[0-9a-f]+", digits):
         number = int(digits, 16)
@@ -274,8 +278,7 @@ def _axes(cursor: Cursor, rank: int) -> tuple[int, ...]:
 
 
 def _layout(cursor: Cursor, rank: int) -> Layout:
-    is_order = isinstance(cursor.node, Items) or ("[" in cursor.node and isinstance(cursor.value(), tuple))
-    if not is_order:
+    if not cursor.is_list:
         return cursor.choice(LAYOUTS, "layout")
     order = _axes(cursor, rank)
     return order if len(order) == rank else cursor.fail(f"a layout names each of the tensor's {rank} axes")

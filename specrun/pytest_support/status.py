@@ -1,0 +1,31 @@
+"""Giving pytest the command line's exit status, where its own would be another."""
+
+from typing import Any
+
+import pytest
+
+
+class Status:
+    """Under xdist each worker has one, and the controller's merges theirs."""
+
+    def __init__(self) -> None:
+        self.selected: set[str] = set()
+        """The backends of the selected cases."""
+        self.checked: set[str] = set()
+        """The backends on which some case was not skipped."""
+        self.has_other_tests = False
+        self.has_bad_spec = False
+
+    def merge(self, output: dict[str, Any]) -> None:
+        for name, value in output.items():
+            setattr(self, name, getattr(self, name) | value)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config: Any = session.config
+        if hasattr(config, "workeroutput"):
+            config.workeroutput["specrun"] = vars(self)
+        elif self.has_bad_spec and not config.option.continue_on_collection_errors:
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+        elif session.exitstatus == pytest.ExitCode.OK and self.selected - self.checked and not self.has_other_tests:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
