@@ -40,6 +40,8 @@ class Result:
     """For a failure, the command that runs this case alone."""
     source: str | None = None
     """For a failure, the text of its test."""
+    part: dict[str, Any] | None = None
+    """Set if this is one shard's share of a sweep: what `merge_parts` needs to join it with the others."""
 
     @property
     def failed(self) -> bool:

@@ -1,0 +1,216 @@
+"""The fast path of `accurate` for one float op: it settles the elements that are clearly right, and no others.
+
+A block is cut into rows. Every result is compared with a value that is within `SLACK` of the oracle's, and is settled
+if its error is below a limit that the oracle's own intervals at the ends of its row admit with room to spare. All
+other elements go to the census, which alone can fail one. So do those that the statistics depend on: the largest
+error of each binade, and errors too near half an ULP to tell.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from specrun.engine.sweep import curves
+from specrun.engine.sweep.block import Block
+from specrun.engine.sweep.census import Scale, undecided
+from specrun.engine.sweep.curves import PROBES, ROW, SLACK
+from specrun.engine.sweep.plan import swept_input
+from specrun.engine.sweep.tally import Tally
+from specrun.numerics.convert import bits_of, narrow, widen
+from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array
+from specrun.numerics.modes import Rules
+from specrun.numerics.rounding import binade, spacing
+from specrun.numerics.spans import spans
+from specrun.numerics.ulp import ulp_error
+from specrun.ops import OPS
+from specrun.ops.base import Expanded
+from specrun.ops.elementwise import Elementwise
+from specrun.program import oracle
+from specrun.program.graph import Program
+from specrun.tensors.each import Each
+
+# How a row's values are found: not at all; one for the row; from a polynomial; by angle addition; from the oracle.
+_UNSCREENED, _FLAT, _SMOOTH, _WAVE, _DIRECT = range(5)
+_ROWS_AT_ONCE = 24
+_COMPOSITE_SHARE = 0.45
+"""A composite's admitted error, counted in ULPs, changes by a factor of two within a binade."""
+
+
+def is_screened(program: Program, rules: Rules) -> bool:
+    *constants, step = program.steps or (None,)
+    if step is None or step.body is not None or isinstance(OPS[step.op], Expanded) or len(program.outputs) > 1:
+        return False
+    dtypes = {dtype for dtype, _ in (*program.input_types, *program.output_types)}
+    return (
+        all(other is not None and other.op == "constant" for other in constants)
+        and dtypes <= {FLOAT32, FLOAT16, BFLOAT16}
+        and rules.subnormals != "flush"
+        and (rules.ulp or 0) < 2 ** (step.result_types[0].dtype.format.mantissa_bits - 2)
+    )
+
+
+class Screen:
+    """What the oracle says of a block's rows. It serves all backends."""
+
+    def __init__(self, block: Block, rules: Rules, scale: Scale) -> None:
+        self.block, self.rows, self.program = block, block.size // ROW, block.call.program
+        self.dtype, self.op = self.program.output_types[0].dtype, OPS[self.program.steps[-1].op]
+        self._quick = replace(rules, precise=False)
+        self._inputs = [x.values if y is None else _in_rows(y) for x, y in zip(block.call.inputs, block.values)]
+        swept = swept_input(block.case)
+        assert swept is not None and isinstance(swept.source, Each)
+        is_even = (
+            len(self._inputs) == len(self.program.steps[-1].operands) == 1
+            and (swept.dtype, swept.put, swept.source.repeats) == (FLOAT32, (), 1)
+            and swept.source.kind in ("patterns", "range")
+            and not swept.source.both_signs
+        )
+        bits = bits_of(self._inputs[block.case.inputs.index(swept)])
+        ends = (bits[:, 0], bits[:, -1]) if is_even else (bits.min(1), bits.max(1))
+        self.binades, last = (end >> swept.dtype.format.mantissa_bits for end in ends)
+        is_composite = isinstance(self.op, Elementwise) and self.op.error is not None
+        self.limits, vague = self._at_ends(rules, scale, _COMPOSITE_SHARE if is_composite else 1.0)
+        self.kinds = np.full(self.rows, _UNSCREENED if is_composite else _DIRECT)
+        self._units = np.ones(self.rows)
+        """What rows must share to be worked together: the ULP of a polynomial, or the distance of a wave's inputs."""
+        if is_even:
+            self._find_curves()
+        self.undecided = vague.all(1) & is_composite
+        self.kinds[(self.binades != last) | (vague.any(1) & ~self.undecided)] = _UNSCREENED
+
+    def _at_ends(self, rules: Rules, scale: Scale, share: float) -> tuple[Array, Array]:
+        """The error in ULPs that is surely admitted in each row, and which of its ends are undecided."""
+        picks = (np.arange(self.rows)[:, None] * ROW + [0, ROW - 1]).ravel()
+        estimate = self.block.oracle(picks).estimate(self.program.output_names[0], rules)
+        room = np.minimum(estimate.value - estimate.low, estimate.high - estimate.value)
+        # Rounding has moved the interval's ends outward by up to half an ULP, which another element cannot count on.
+        room = (room / spacing(estimate.value, self.dtype.format) - 0.5 - 2 * SLACK) * share
+        limits = np.fmax(np.fmin(room[::2], room[1::2]), 0.5 - SLACK)
+        return limits, undecided(estimate, estimate.radius(), scale).reshape(-1, 2)
+
+    def _values(self, inputs: Sequence[Array]) -> Array:
+        return oracle.reference(self.program, list(map(widen, inputs)), self._quick)[0]
+
+    def _find_curves(self) -> None:
+        x = self._inputs[0]
+        values = self._values([x[:, PROBES]])
+        ulps = spacing(values, self.dtype.format)
+        in_steps = not isinstance(self.op, Elementwise) or self.op.jumps
+        if self.op.name in ("sin", "cos"):
+            first = widen(x[:, 0])
+            is_wave = np.isfinite(first) & (np.abs(first) >= 1)
+            self._waves = curves.waves(self.op.name, first)
+            self.kinds[is_wave], self._units[is_wave] = _WAVE, (widen(x[:, 1]) - first)[is_wave]
+        if not in_steps:
+            self._coefficients, fits = curves.polynomials(values, ulps[:, 0])
+            fits &= (ulps == ulps[:, :1]).all(1)
+            self.kinds[fits], self._units[fits] = _SMOOTH, ulps[fits, 0]
+        # Ops that go in steps are monotonic, and so is any op where it overflows; NaN reaches to an end of the axis.
+        stored = narrow(values, self.dtype)
+        self._levels, self._is_nan = bits_of(stored)[:, 0], np.isnan(values).all(1)
+        is_level = (bits_of(stored) == self._levels[:, None]).all(1) & (in_steps | np.isinf(stored[:, 0]))
+        self.kinds[is_level | self._is_nan] = _FLAT
+        self._units[is_level | self._is_nan] = self._is_nan[is_level | self._is_nan]
+
+    def _runs(self) -> Iterator[tuple[int, float, slice]]:
+        changes = np.flatnonzero((self.kinds[1:] != self.kinds[:-1]) | (self._units[1:] != self._units[:-1])) + 1
+        edges = [0, *changes.tolist(), self.rows]
+        for start, stop in zip(edges, edges[1:]):  # noqa: RUF007
+            kind = int(self.kinds[start])
+            for rows in spans(start, stop, _ROWS_AT_ONCE if kind > _FLAT else self.rows):
+                yield kind, float(self._units[start]), rows
+
+    def sift(self, sieves: Sequence["Sieve"]) -> None:
+        """Compare each backend's results with the values, which are computed once."""
+        buffers = np.empty((2, _ROWS_AT_ONCE, ROW))
+        for kind, unit, rows in self._runs():
+            if kind == _FLAT:
+                for sieve in sieves:
+                    sieve.settle_level(rows, None if unit else self._levels[rows])
+            elif kind == _DIRECT:
+                values = self._values([x[rows] if x.size > 1 else x for x in self._inputs])
+                for sieve in sieves:
+                    sieve.settle(rows, ulp_error(widen(sieve.got[rows]), values, self.dtype), 1.0)
+            elif kind != _UNSCREENED:
+                self._sift_curve(sieves, kind, unit, rows, buffers[:, : rows.stop - rows.start])
+
+    def _sift_curve(self, sieves: Sequence["Sieve"], kind: int, unit: float, rows: slice, buffers: Array) -> None:
+        values, powers = buffers[0], None
+        if kind == _SMOOTH:
+            np.matmul(self._coefficients[rows], curves.POWERS, out=values)
+        else:
+            np.matmul(self._waves[rows], curves.turns(unit), out=values)
+            powers, unit = binade(values, self.dtype.format), 2.0**-self.dtype.format.mantissa_bits
+            powers.reshape(-1)[np.flatnonzero(powers < curves.SMALLEST_WAVE)] = np.nan
+        for sieve in sieves:
+            errors = np.subtract(values, sieve.got[rows], out=values if sieve is sieves[-1] else buffers[1])
+            np.abs(errors, out=errors)
+            if powers is not None:
+                errors /= powers
+            sieve.settle(rows, errors, unit)
+
+
+class Sieve:
+    """What the screen has settled of one backend's results."""
+
+    def __init__(self, screen: Screen, got: Array) -> None:
+        self._screen, self.got = screen, _in_rows(got)
+        self._largest = np.full(screen.rows, -1.0)
+        """Each row's largest settled error; negative if none is settled."""
+        self._columns = np.zeros(screen.rows, np.intp)
+        self._doubtful: list[Array] = [np.arange(screen.rows * ROW, got.size)]
+        self._correctly_rounded = 0
+
+    def settle_level(self, rows: slice, patterns: Array | None) -> None:
+        """For rows that must hold one bit pattern each, or else only NaN."""
+        if patterns is None:
+            holds = np.isnan(self.got[rows]).all(1)
+        else:
+            bits = bits_of(self.got[rows])
+            holds = (bits.min(1) == patterns) & (bits.max(1) == patterns)
+        self._largest[rows][holds] = 0.0
+        self._correctly_rounded += int(np.count_nonzero(holds)) * ROW
+
+    def settle(self, rows: slice, errors: Array, ulp: float) -> None:
+        """An error that is NaN is in doubt."""
+        columns, each_row = errors.argmax(1), np.arange(len(errors))
+        largest = errors[each_row, columns]
+        highest, below_half = largest.max(), (0.5 - SLACK) * ulp
+        if highest < below_half:
+            self._correctly_rounded += errors.size
+        else:
+            clear = errors < below_half
+            self._correctly_rounded += int(np.count_nonzero(clear))
+            limit = max(self._screen.limits[rows].min() * ulp, below_half)
+            if highest < limit:
+                doubt = np.flatnonzero(clear ^ (errors <= (0.5 + SLACK) * ulp))
+            else:
+                doubt = np.flatnonzero(~(clear | (errors > (0.5 + SLACK) * ulp) & (errors < limit)))
+            if doubt.size:
+                self._doubtful.append(doubt + rows.start * ROW)
+                errors.reshape(-1)[doubt] = -ulp
+                columns = errors.argmax(1)
+                largest = errors[each_row, columns]
+        self._columns[rows], self._largest[rows] = columns, largest / ulp
+
+    def finish(self, tally: Tally) -> Array:
+        """Count the settled elements. The answer is the positions of all the others, in order."""
+        screen, is_left = self._screen, self._largest < 0
+        starts = np.flatnonzero(np.append(True, screen.binades[1:] != screen.binades[:-1])).tolist()
+        worst = np.array([a + self._largest[a:b].argmax() for a, b in zip(starts, [*starts[1:], screen.rows])])
+        worst = worst[~is_left[worst]]
+        doubtful = np.concatenate([*self._doubtful, worst * ROW + self._columns[worst]])
+        in_left_row = np.append(is_left, False)[doubtful // ROW]
+        whole_rows = (np.flatnonzero(is_left)[:, None] * ROW + np.arange(ROW)).ravel()
+        left = np.sort(np.concatenate([doubtful[~in_left_row], whole_rows]), kind="stable")
+        tally.elements += screen.block.size - left.size
+        tally.correctly_rounded += self._correctly_rounded - int(np.count_nonzero(self._largest[worst] < 0.5))
+        if screen.undecided.any():
+            settled = ROW - np.bincount(left // ROW, minlength=screen.rows)[: screen.rows]
+            tally.undecided += int(settled[screen.undecided].sum())
+        return left
+
+
+def _in_rows(flat: Array) -> Array:
+    return flat[: flat.size - flat.size % ROW].reshape(-1, ROW)
