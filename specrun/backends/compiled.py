@@ -1,18 +1,25 @@
 """What the backends that compile a whole program have in common."""
 
 import hashlib
+import re
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from specrun.backends.base import BackendInfo, Call
-from specrun.errors import RejectedError, Unsupported, did_you_mean
+from specrun.errors import InvalidValueError, RejectedError, RejectionKind, Unsupported, did_you_mean
 from specrun.numerics.formats import Array, Shape
 from specrun.tensors.layouts import axis_order
 from specrun.tensors.tensor import Tensor
 
 Compiled = TypeVar("Compiled")
+DIALECTS = {
+    "jax": ("hlo", "stablehlo", "optimized", "jaxpr"),
+    "inductor": ("code", "aten"),
+    "onnxruntime": ("onnx", "optimized"),
+}
+"""The texts of each compiler, its default first."""
 GAPPED_LAYOUTS = "the layouts strided and offset"
 
 
@@ -60,11 +67,19 @@ def inverse(order: Shape) -> Shape:
     return tuple(map(order.index, range(len(order))))
 
 
-def dialect_among(wanted: str | None, dialects: Sequence[str]) -> str:
-    """The first is the default. Another backend's dialect leaves the check unapplied."""
-    if wanted is not None and wanted not in dialects:
-        raise Unsupported(f"the backend has no dialect {wanted!r}{did_you_mean(wanted, dialects)}")
-    return wanted or dialects[0]
+def dialect_of(backend: str, wanted: str | None) -> str:
+    """Another compiler's dialect leaves the check unapplied. A misspelt one must not, or it would never be checked."""
+    known = dict.fromkeys(dialect for dialects in DIALECTS.values() for dialect in dialects)
+    if wanted is None or wanted in DIALECTS[backend]:
+        return wanted or DIALECTS[backend][0]
+    if wanted in known:
+        raise Unsupported(f"{backend} has no dialect {wanted}")
+    raise InvalidValueError(f"unknown dialect {wanted!r}{did_you_mean(wanted, known)}")
+
+
+def kind_by_wording(error: Exception, wordings: Mapping[RejectionKind, str]) -> RejectionKind | None:
+    """For the messages of a compiler that the general patterns of `Backend.rejection_kind` would misread."""
+    return next((kind for kind, pattern in wordings.items() if re.search(pattern, str(error))), None)
 
 
 @contextmanager

@@ -28,11 +28,15 @@ tests:
         when: &x86_cpu {device: cpu, arch: x86_64}
       - close: {rtol: 1e-5, atol: 1e-5}
         unless: *x86_cpu
+      - ir: {contains: "operand_precision={highest,highest}"}
+        when: {backend: jax}
 
   - name: tf32_on
     mode: {precision: tf32}
     expect:
       - accurate
+      - ir: {lacks: operand_precision}
+        when: {backend: jax}
 
   - name: tf32_on_is_not_close
     requires: {compute_capability: ">=8.0"}

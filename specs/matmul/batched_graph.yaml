@@ -21,3 +21,5 @@ tests:
     expect:
       - shape: [12, 5, 8, 7]
       - accurate
+      - engines: {built: 1, run: 1}
+        when: {backend: [jax, inductor, "onnxruntime:OpenVINOExecutionProvider", "onnxruntime:TensorrtExecutionProvider"]}

@@ -14,6 +14,13 @@ tests:
       - equal: {to: by_name}
       - equal: {to: {values: [[4000, 4600]]}}
 
+  - name: lowers_to_matmul
+    requires: {features: compiler}
+    expect:
+      - {ir: {contains: " dot("}, when: {backend: jax}}
+      - {ir: {contains: aten.mm, dialect: aten}, when: {backend: inductor}}
+      - {ir: {contains: "= MatMul"}, when: {backend: onnxruntime}}
+
   - name: mismatched_vector
     inputs:
       a: {dtype: float32, values: [10, 20, 30]}

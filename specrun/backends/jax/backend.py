@@ -17,8 +17,9 @@ from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
     Recent,
     as_stored,
-    dialect_among,
+    dialect_of,
     has_gapped_layout,
+    kind_by_wording,
     own_rejections_only,
     signature,
 )
@@ -26,7 +27,7 @@ from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
 from specrun.backends.jax.gaps import GAPS, MISSING_DTYPES
 from specrun.backends.jax.lowering import Function, traced
 from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
-from specrun.errors import BackendUnavailableError, ContractError
+from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode
 from specrun.tensors.layouts import Storage
@@ -34,7 +35,7 @@ from specrun.tensors.tensor import Tensor
 
 _KEPT_PROGRAMS = 256
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
-_DIALECTS = ("hlo", "stablehlo", "optimized", "jaxpr")
+_WORDINGS: dict[RejectionKind, str] = {"shape": "types for broadcasting", "value": "isn't a permutation"}
 
 
 class JaxBackend(ArrayBackend):
@@ -49,6 +50,7 @@ class JaxBackend(ArrayBackend):
             device="cuda" if on_gpu else "cpu",
             compute_capability=compute_capability(device),
             hardware=device.device_kind if on_gpu else "CPU",
+            devices=len(jax.devices("cuda")) if on_gpu else 1,
             features=frozenset({"compiler", "autodiff", *(["tf32"] if has_tf32(device) else [])}),
             memory=(device.memory_stats() or {}).get("bytes_limit") if on_gpu else None,
             traits=traits_on(device),
@@ -115,7 +117,7 @@ class JaxBackend(ArrayBackend):
             return round(traced(self._function(call), inputs, host).lower().cost_analysis().get("flops", 0))
 
     def ir(self, call: Call, dialect: str | None) -> str:
-        dialect, trace = dialect_among(dialect, _DIALECTS), self._traced(call)
+        dialect, trace = dialect_of("jax", dialect), self._traced(call)
         if dialect == "jaxpr":
             return str(trace.jaxpr)
         return str(
@@ -135,6 +137,9 @@ class JaxBackend(ArrayBackend):
         finally:
             jax.monitoring.unregister_event_duration_listener(listen)
         return events.count(_COMPILE_EVENT), 1
+
+    def rejection_kind(self, error: Exception) -> RejectionKind | None:
+        return kind_by_wording(error, _WORDINGS) or super().rejection_kind(error)
 
     def is_healthy(self) -> bool:
         try:

@@ -4,7 +4,7 @@ from specrun.backends.base import Gap
 from specrun.numerics.formats import DTYPES
 from specrun.program.graph import Step
 
-MISSING_DTYPES = frozenset(name for name in DTYPES if name.startswith("float6"))
+MISSING_DTYPES = frozenset(name for name in DTYPES if name.startswith("float6_"))
 
 
 def _sets_overflow(step: Step) -> bool:

@@ -14,9 +14,10 @@ from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
     Recent,
     as_stored,
-    dialect_among,
+    dialect_of,
     has_gapped_layout,
     inverse,
+    kind_by_wording,
     own_rejections_only,
     signature,
     stored_order,
@@ -24,14 +25,15 @@ from specrun.backends.compiled import (
 from specrun.backends.onnx.gaps import GAPS, MISSING_DTYPES
 from specrun.backends.onnx.graph import Graph, Value
 from specrun.backends.onnx.nodes import COMPOSED, NODES
-from specrun.backends.onnx.providers import CPU, NODE_BY_NODE, describe, provider_named
+from specrun.backends.onnx.providers import CPU, NODE_BY_NODE, describe, require_provider
 from specrun.backends.onnx.session import Session
-from specrun.errors import Unsupported
+from specrun.errors import RejectionKind, Unsupported
 from specrun.numerics.formats import FLOAT32, Array
 from specrun.numerics.modes import Mode
 from specrun.program.graph import Step
 
 _KEPT_SESSIONS = 16
+_WORDINGS: dict[RejectionKind, str] = {"value": r"ax[ei]s'? must be in|IsAxisInRange"}
 
 
 def model_of(call: Call) -> onnx.ModelProto:
@@ -63,7 +65,8 @@ class OnnxRuntimeBackend(Backend):
     gaps = GAPS
 
     def __init__(self, provider: str | None = None) -> None:
-        self.provider = provider_named(provider or CPU)
+        self.provider = provider or CPU
+        require_provider(self.provider)
         self._sessions: Recent[Session] = Recent(_KEPT_SESSIONS)
         graph = Graph(checks_types=True)
         trial = graph.model([graph("Relu", graph.input("x", FLOAT32, [1]))])
@@ -92,7 +95,7 @@ class OnnxRuntimeBackend(Backend):
 
     def ir(self, call: Call, dialect: str | None) -> str:
         model = model_of(call)
-        if dialect_among(dialect, ("onnx", "optimized")) == "optimized":
+        if dialect_of("onnxruntime", dialect) == "optimized":
             if self.provider not in NODE_BY_NODE:
                 raise Unsupported("the runtime does not save a model that holds engines")
             with tempfile.TemporaryDirectory() as folder:
@@ -113,3 +116,6 @@ class OnnxRuntimeBackend(Backend):
             finally:
                 executed = session.executed()
         return session.partitions(), sum(not op.startswith("Memcpy") for op in executed)
+
+    def rejection_kind(self, error: Exception) -> RejectionKind | None:
+        return kind_by_wording(error, _WORDINGS) or super().rejection_kind(error)

@@ -12,7 +12,7 @@ _MISSING_OPS = [name for name in PUBLIC_OPS if name not in NODES]
 _FLOATS = {name for name, dtype in DTYPES.items() if dtype.kind == "float"}
 _FILTER_GRADIENTS = {name for name in PUBLIC_OPS if name.endswith("_backprop_filter")}
 MISSING_DTYPES = frozenset(
-    {name for name in DTYPES if name.startswith(("complex", "float6"))}
+    {name for name in DTYPES if name.startswith(("complex", "float6_"))}
     | {"float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz"}
 )
 

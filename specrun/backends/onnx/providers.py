@@ -20,13 +20,9 @@ _CAPABILITY_ATTRIBUTES = (75, 76)
 """CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR."""
 
 
-def provider_named(name: str) -> str:
-    """`tensorrt` will do for `TensorrtExecutionProvider`."""
-    available: list[str] = onnxruntime.get_available_providers()
-    for provider in available:
-        if name.lower() in (provider.lower(), provider.removesuffix(_SUFFIX).lower()):
-            return provider
-    raise BackendUnavailableError(f"this ONNX Runtime has no provider {name}; it has {', '.join(available)}")
+def require_provider(name: str) -> None:
+    if name not in (available := onnxruntime.get_available_providers()):
+        raise BackendUnavailableError(f"this ONNX Runtime has no provider {name}; it has {', '.join(available)}")
 
 
 def with_options(provider: str, mode: Mode) -> list[tuple[str, dict[str, str]]]:

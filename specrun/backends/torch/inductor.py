@@ -11,14 +11,15 @@ import torch._inductor.config
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from specrun.backends.base import Call
-from specrun.backends.compiled import Recent, dialect_among, own_rejections_only, signature
+from specrun.backends.compiled import Recent, dialect_of, kind_by_wording, own_rejections_only, signature
 from specrun.backends.torch.eager import TorchBackend, gpu, on_all_gpus
-from specrun.errors import BackendUnavailableError, ContractError
+from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
 from specrun.tensors.layouts import store
 
 _KEPT_PROGRAMS = 64
 _COMPILES_BETWEEN_RESETS = 1024
+_WORDINGS: dict[RejectionKind, str] = {"shape": "same reduction dim|[Nn]umber of heads"}
 
 
 class _Compiled:
@@ -103,7 +104,7 @@ class InductorBackend(TorchBackend):
         return self.on_inputs(call, work)
 
     def ir(self, call: Call, dialect: str | None) -> str:
-        if dialect_among(dialect, ("code", "aten")) == "aten":
+        if dialect_of("inductor", dialect) == "aten":
             inputs = [self.upload(x.stored())[0] for x in call.inputs]
             graph = make_fx(self._function(call))(*_arguments(call, inputs))
             return str(graph.print_readable(print_output=False))
@@ -114,6 +115,9 @@ class InductorBackend(TorchBackend):
     def engines(self, call: Call) -> tuple[int, int]:
         self._run(compiled := self._compile(call), call)
         return compiled.built, compiled.ran
+
+    def rejection_kind(self, error: Exception) -> RejectionKind | None:
+        return kind_by_wording(error, _WORDINGS) or super().rejection_kind(error)
 
     def _function(self, call: Call) -> Callable[..., Any]:
         """It takes the inputs that are not constant. The others are made while it is traced, which bakes them in."""
