@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from specrun.backends.base import BackendInfo, Call
@@ -25,10 +26,19 @@ GAPPED_LAYOUTS = "the layouts strided and offset"
 
 def signature(call: Call) -> Hashable:
     """All that a compiler is told. Calls with equal signatures differ only in the data of their arguments."""
-    inputs = tuple(
+    return call.program, call.mode, told_of_inputs(call)
+
+
+def told_of_inputs(call: Call) -> Hashable:
+    return tuple(
         (x.layout, x.dynamic, hashlib.blake2b(x.values.tobytes()).digest() if x.constant else None) for x in call.inputs
     )
-    return call.program, call.mode, inputs
+
+
+def with_variables(call: Call, positions: Collection[int]) -> Call:
+    """To differentiate by an input, the program has to take it as an argument."""
+    inputs = (replace(x, constant=False) if i in positions else x for i, x in enumerate(call.inputs))
+    return call._replace(inputs=tuple(inputs))
 
 
 class Recent(Generic[Compiled]):

@@ -1,9 +1,7 @@
 """The adapter: one `jit` for each program, compiled once for all cases that differ only in data."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -22,10 +20,12 @@ from specrun.backends.compiled import (
     kind_by_wording,
     own_rejections_only,
     signature,
+    told_of_inputs,
+    with_variables,
 )
 from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
 from specrun.backends.jax.gaps import GAPS, MISSING_DTYPES
-from specrun.backends.jax.lowering import Function, traced
+from specrun.backends.jax.staging import Staged
 from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
@@ -44,7 +44,7 @@ class JaxBackend(ArrayBackend):
     def __init__(self, device: Device) -> None:
         self.device, on_gpu = device, device.platform != "cpu"
         self._by_signature: Recent[Any] = Recent(_KEPT_PROGRAMS)
-        self._by_text: Recent[Any] = Recent(_KEPT_PROGRAMS)
+        self._by_jaxpr: Recent[Any] = Recent(_KEPT_PROGRAMS)
         self.info = BackendInfo(
             "jax:cuda" if on_gpu else "jax",
             device="cuda" if on_gpu else "cpu",
@@ -87,7 +87,7 @@ class JaxBackend(ArrayBackend):
 
     def run(self, call: Call) -> Sequence[Array]:
         with own_rejections_only(call, self.info):
-            executable = self._by_signature.get(signature(call), lambda: self._compiled(self._traced(call), call.mode))
+            executable = self._by_signature.get(signature(call), lambda: self._compiled(self._staged(call), call))
         return self._execute(executable, call.inputs)
 
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
@@ -98,31 +98,28 @@ class JaxBackend(ArrayBackend):
 
             return jax.vjp(function, *(inputs[i] for i in wrt))[1](inputs[-1])  # type: ignore[no-any-return]
 
-        inputs = [replace(x, constant=False) if i in wrt else x for i, x in enumerate(call.inputs)]
+        call = with_variables(call, wrt)
         # The program holds JAX's backward pass and nothing else: rows and signs are dealt with on the host.
         rows = [Tensor("cotangent", np.asarray(row)) for row in _conjugate(cotangents)]
         executable = self._by_signature.get(
-            (signature(call._replace(inputs=tuple(inputs))), wrt),
-            lambda: self._compiled(traced(pullback, [*inputs, rows[0]], self.device), call.mode),
+            (signature(call), wrt), lambda: self._compiled(Staged(pullback, [*call.inputs, rows[0]]), call)
         )
-        fixed = [as_stored(x) for x in inputs if not x.constant]
+        fixed = [as_stored(x) for x in call.inputs if not x.constant]
         grads = [executable(*fixed, row.values) for row in rows]
         return [_conjugate(np.stack(column)) for column in zip(*grads)]
 
     def flops(self, call: Call) -> int:
         """XLA's count before it folds constants or hands products to a library, so it is that of any device."""
-        host = jax.devices("cpu")[0]
-        inputs = [replace(x, dynamic=()) for x in call.inputs]
-        with jax.default_device(host):
-            return round(traced(self._function(call), inputs, host).lower().cost_analysis().get("flops", 0))
+        with jax.default_device(jax.devices("cpu")[0]):
+            return round(self._staged(call).static.lower().cost_analysis().get("flops", 0))
 
     def ir(self, call: Call, dialect: str | None) -> str:
-        dialect, trace = dialect_of("jax", dialect), self._traced(call)
+        dialect, staged = dialect_of("jax", dialect), self._staged(call)
         if dialect == "jaxpr":
-            return str(trace.jaxpr)
-        return str(
-            self._compiled(trace, call.mode).as_text() if dialect == "optimized" else trace.lower().as_text(dialect)
-        )
+            return str(staged.static.jaxpr)
+        if dialect == "optimized":
+            return str(self._compiled(staged, call).as_text())
+        return str(staged.lowered(self.info.device).as_text(dialect))
 
     def engines(self, call: Call) -> tuple[int, int]:
         """The compilations that JAX reports for a fresh start. A call runs the one executable that `jit` gives."""
@@ -133,7 +130,7 @@ class JaxBackend(ArrayBackend):
 
         jax.monitoring.register_event_duration_secs_listener(listen)
         try:
-            self._execute(self._traced(call).lower().compile(self._options(call.mode)), call.inputs)
+            self._execute(self._compile(self._staged(call), call.mode), call.inputs)
         finally:
             jax.monitoring.unregister_event_duration_listener(listen)
         return events.count(_COMPILE_EVENT), 1
@@ -147,25 +144,22 @@ class JaxBackend(ArrayBackend):
         except RuntimeError:
             return False
 
-    def _function(self, call: Call) -> Function:
-        return lambda *inputs: self.evaluate(call.program, inputs)
+    def _staged(self, call: Call) -> Staged:
+        return Staged(lambda *inputs: self.evaluate(call.program, inputs), call.inputs)
 
-    def _traced(self, call: Call) -> Any:
-        return traced(self._function(call), call.inputs, self.device)
-
-    def _options(self, mode: Mode) -> dict[str, Any]:
+    def _compile(self, staged: Staged, mode: Mode) -> Any:
         on_gpu = {"xla_gpu_deterministic_ops": mode.deterministic} if self.info.device == "cuda" else {}
-        return on_gpu | mode.options_for("jax")
+        return staged.lowered(self.info.device).compile(on_gpu | mode.options_for("jax"))
 
-    def _compiled(self, trace: Any, mode: Mode) -> Any:
-        """Programs that are spelled differently may still lower to one module, which is then compiled once."""
-        lowered, options = trace.lower(), self._options(mode)
+    def _compiled(self, staged: Staged, call: Call) -> Any:
+        """Programs that are spelled differently may be one program to JAX, which is then compiled once."""
         if self.info.kernels:
-            # The text names a kernel's callbacks only by their number.
-            return lowered.compile(options)
-        # An argument that the program does not use is missing from the text.
-        key = hashlib.blake2b(lowered.as_text().encode()).digest(), str(trace.jaxpr.in_avals), *options.items()
-        return self._by_text.get(key, lambda: lowered.compile(options))
+            # A jaxpr's text shows neither the arrays nor the callbacks that a kernel closes over.
+            return self._compile(staged, call.mode)
+        # Nor does it show all bits of a number.
+        numbers = [step.attributes for step in call.program.all_steps() if step.op == "constant"]
+        key = str(staged.static.jaxpr), call.mode, told_of_inputs(call), *numbers
+        return self._by_jaxpr.get(key, lambda: self._compile(staged, call.mode))
 
     def _execute(self, executable: Any, inputs: Sequence[Tensor]) -> list[Array]:
         given = [x for x in inputs if not x.constant]

@@ -11,7 +11,14 @@ import torch._inductor.config
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from specrun.backends.base import Call
-from specrun.backends.compiled import Recent, dialect_of, kind_by_wording, own_rejections_only, signature
+from specrun.backends.compiled import (
+    Recent,
+    dialect_of,
+    kind_by_wording,
+    own_rejections_only,
+    signature,
+    with_variables,
+)
 from specrun.backends.torch.eager import TorchBackend, gpu, on_all_gpus
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
@@ -86,9 +93,7 @@ class InductorBackend(TorchBackend):
             return self._run(self._programs.get(signature(call), lambda: self._compile(call)), call)
 
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
-        call = call._replace(
-            inputs=tuple(replace(x, constant=False) if i in wrt else x for i, x in enumerate(call.inputs))
-        )
+        call = with_variables(call, wrt)
         compiled = self._programs.get((signature(call), wrt), lambda: self._compile(call))
 
         def work(inputs: list[Any]) -> list[Array]:
