@@ -15,6 +15,7 @@ from specrun.report.jsonl import ResultsWriter
 from specrun.report.progress import progress
 from specrun.report.run import Run
 from specrun.report.terminal import say, say_report
+from specrun.report.text import counted
 
 if TYPE_CHECKING:
     from specrun.spec.case import Case
@@ -22,20 +23,26 @@ if TYPE_CHECKING:
 _OUTPUTS = ("results", "junit_xml", "html", "markdown")
 
 
-def execute(load: Callable[[], list["Case"]], options: Mapping[str, Any]) -> int:
-    """`options` holds those of `running` and `reporting`."""
+def execute(
+    load: Callable[[], list["Case"]], options: Mapping[str, Any], say_more: Callable[[Run], None] | None = None
+) -> int:
+    """`options` holds those of `running` and `reporting`. `say_more` comes before the usual report."""
     start, settings = time.monotonic(), _settings(options)
     for path in filter(None, map(options.get, _OUTPUTS)):
-        _check_writable(path)
+        check_writable(path)
     # CI systems cancel a job with SIGTERM; finished results are kept as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Session(settings) as session:
         plan = session.plan(load())
         total = sum(map(len, plan.values()))
         run = Run.starting(session.infos, planned=total, seed=settings.seed, shard=settings.shard)
+        if session.selection:
+            run.header["selection"] = session.selection
         for name, cases in plan.items():
-            say(f"{len(cases):,} case{'s' * (len(cases) != 1)} on {run.title(name)}")
+            say(f"{counted(len(cases), 'case')} on {run.title(name)}")
         interrupted = _collect(session, plan, run, options, start)
+        if say_more:
+            say_more(run)
         say_report(run)
         write_reports(run, options)
         if interrupted:
@@ -60,10 +67,11 @@ def _settings(options: Mapping[str, Any]) -> Settings:
         known_failures=[file for file in files if file.exists() or not updating],
         bundled_known_failures=not options["no_known_failures"],
         seed=options.get("seed"),
+        naming=options.get("naming"),
     )
 
 
-def _check_writable(path: Path) -> None:
+def check_writable(path: Path) -> None:
     """Before the run, so that an hour's results are not lost to a slip."""
     if path.suffix.lower() in (".yaml", ".yml", ".py"):
         raise UsageError(f"{path} looks like a spec or a program, so no report is written over it")
@@ -78,16 +86,15 @@ def _collect(
     """Fill the run with results, in the order of the cases. The answer is whether it was interrupted."""
     writer = ResultsWriter(options["results"], run) if options["results"] else None
     order = {id(case): position for cases in plan.values() for position, case in enumerate(cases)}
-    finished, failed, interrupted = [], 0, False
+    finished, interrupted = [], False
     try:
-        with progress(run.header["planned"]) as advance:
-            for case, result in session.run(plan):
+        with progress(run.header["planned"]) as bar:
+            for case, result in session.run(plan, bar.advance):
                 finished.append((order[id(case)], result))
-                failed += result.failed
                 if writer:
                     writer.add(result)
-                advance(len(finished), failed)
-                if failed and options["exitfirst"]:
+                bar.advance(1, failed=result.failed)
+                if result.failed and options["exitfirst"]:
                     break
     except KeyboardInterrupt:
         interrupted = True
@@ -118,7 +125,9 @@ def write_reports(run: Run, options: Mapping[str, Any]) -> None:
 def _update_known_failures(file: Path, run: Run, session: Session) -> None:
     from specrun.engine.known_update import updated
 
-    update = updated(file, run.results, session.infos)
+    # A shard's share of a sweep can pass while the sweep still fails.
+    decided = [result for result in run.results if result.part is None or result.outcome not in ("passed", "xpassed")]
+    update = updated(file, decided, session.infos)
     if update.added or update.removed or not file.exists():
         with replacing(file) as stream:
             stream.write(update.text)

@@ -50,7 +50,7 @@ running = _all(
     click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Workers. [default: one to a core or GPU]"),
     click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first failure."),
     click.option("--timeout", type=click.FloatRange(0, min_open=True), default=DEFAULT_TIMEOUT, metavar="SECONDS",
-                 help=f"The limit for one case. [default: {DEFAULT_TIMEOUT:g}]"),
+                 help=f"The limit for one case, or one part of a sweep. [default: {DEFAULT_TIMEOUT:g}]"),
     click.option("--in-process", is_flag=True, help="No workers, for a debugger. A crash ends the run."),
     click.option("--shard", callback=_shard, metavar="I/N", help="Run the I-th of N equal shares."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster."),

@@ -1,4 +1,4 @@
-"""Sharing cases out among the runners of one backend."""
+"""Sharing cases, and the parts of sweeps, out among the runners of one backend."""
 
 import os
 import queue
@@ -11,7 +11,7 @@ from specrun.engine.result import Result
 from specrun.engine.worker import Runner
 
 if TYPE_CHECKING:
-    from specrun.spec.case import Case
+    from specrun.engine.sweep.plan import Task
 
 _LARGEST_BATCH = 128
 
@@ -23,18 +23,18 @@ def core_count() -> int:
 class _Backlog:
     """The cases that no runner holds. Batches shrink toward the end, so that the runners finish together."""
 
-    def __init__(self, cases: Sequence["Case"], runners: int) -> None:
+    def __init__(self, cases: Sequence["Task"], runners: int) -> None:
         self._cases, self._runners, self._held = deque(cases), runners, 0
         self._changed = threading.Condition()
 
-    def take(self) -> list["Case"]:
+    def take(self) -> list["Task"]:
         with self._changed:
             self._changed.wait_for(lambda: self._cases or self._held <= 0)
             size = min(len(self._cases) // (2 * self._runners) + 1, _LARGEST_BATCH, len(self._cases))
             self._held += bool(size)
             return [self._cases.popleft() for _ in range(size)]
 
-    def give_back(self, rest: Sequence["Case"]) -> None:
+    def give_back(self, rest: Sequence["Task"]) -> None:
         with self._changed:
             self._cases.extendleft(reversed(rest))
             self._held -= 1
@@ -46,26 +46,34 @@ class _Backlog:
             self._changed.notify_all()
 
 
-def run_on(runners: Sequence[Runner], cases: Sequence["Case"]) -> Iterator[tuple["Case", Result]]:
-    """Results as they finish. The runners work ahead of the caller, each driven by a thread."""
-    backlog = _Backlog(cases, len(runners))
+def run_on(runners: Sequence[Runner], tasks: Sequence["Task"]) -> Iterator[tuple["Task", Result]]:
+    """Results as they finish. The runners work ahead of the caller, each driven by a thread.
+
+    Once a part of a sweep has crashed, those that have not begun are dropped: each might hang for as long.
+    """
+    backlog, crashed = _Backlog(tasks, len(runners)), set[str]()
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for runner in runners:
-        threading.Thread(target=_drive, args=(runner, backlog, finished.put), daemon=True).start()
+        threading.Thread(target=_drive, args=(runner, backlog, crashed, finished.put), daemon=True).start()
     try:
-        for _ in cases:
+        for _ in tasks:
             if isinstance(item := finished.get(), BaseException):
                 raise item
-            yield item
+            if item is not None:
+                yield item
     finally:
         backlog.abandon()
 
 
-def _drive(runner: Runner, backlog: _Backlog, report: Callable[[Any], None]) -> None:
+def _drive(runner: Runner, backlog: _Backlog, crashed: set[str], report: Callable[[Any], None]) -> None:
     try:
-        while runner.info() and (batch := backlog.take()):
-            done = 0
-            for result in runner.run(batch):
+        while runner.info() and (taken := backlog.take()):
+            batch, done = [task for task in taken if not crashed or task.id not in crashed], 0
+            for _ in range(len(taken) - len(batch)):
+                report(None)
+            for result in runner.run(batch) if batch else ():
+                if result.outcome == "crashed":
+                    crashed.add(result.id)
                 report((batch[done], result))
                 done += 1
             backlog.give_back(batch[done:])

@@ -3,9 +3,10 @@
 This module imports nothing numerical, so that workers can be starting while the specs are read.
 """
 
+import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +15,21 @@ from typing import TYPE_CHECKING, Self
 from specrun.engine.pool import core_count, run_on
 from specrun.engine.result import Result
 from specrun.engine.worker import InProcess, Runner, Worker
+from specrun.errors import UsageError
 
 if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
+    from specrun.engine.cluster.client import Cluster
     from specrun.engine.known import KnownFailures
+    from specrun.engine.sweep.plan import Task
     from specrun.spec.case import Case
 
 DEFAULT_TIMEOUT = 300.0
 _EARLY_WORKERS = 2
 _CASES_PER_WORKER = 4
+Finished = tuple["Case", Result]
+Watcher = Callable[[float, int], None]
+"""Is told of each part of a sweep: by how many results' worth the run has advanced, and by how many inputs."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,18 @@ class Settings:
     bundled_known_failures: bool = True
     seed: int | None = None
     """Only for the command that reruns a case: the cases come with their seeds."""
+    naming: Callable[["Case"], list[str]] | None = None
+    """For cases that come from no file: the arguments that select one, in the command that reruns it."""
     shard: tuple[int, int] | None = None
+    """Which of how many, counted from 1."""
     scheduler: str | None = None
+    """The address of a Dask scheduler."""
+
+    def __post_init__(self) -> None:
+        if self.scheduler is not None and self.in_process:
+            raise UsageError("--scheduler and --in-process contradict each other")
+        if self.shard is not None and not 1 <= self.shard[0] <= self.shard[1]:
+            raise UsageError("a shard is I of N, with I from 1 to N")
 
 
 class Session:
@@ -47,9 +64,14 @@ class Session:
         self.settings = settings
         self.backends = list(dict.fromkeys(settings.backends))
         self._runners: dict[str, list[Runner]] = {name: [] for name in self.backends}
+        self._cluster: Cluster | None = None
+        self.selection: str | None = None
+        """In a sharded run, a digest of all that is selected, this shard's or not."""
 
     def __enter__(self) -> Self:
         try:
+            if self.settings.scheduler is not None:
+                self._cluster = _connect(self.settings.scheduler, self.settings.timeout)
             for name in self.backends:
                 # Only its first worker can tell whether a user's file takes a GPU.
                 is_first = name == self.backends[0] and ".py" not in name
@@ -66,21 +88,44 @@ class Session:
         for runners in self._runners.values():
             while runners:
                 runners.pop().close()
+        if (cluster := self._cluster) is not None:
+            self._cluster = None
+            cluster.close()
 
     def _jobs(self, name: str, info: "BackendInfo | None" = None) -> int:
-        on_gpu = info.device != "cpu" if info else re.search(r"^cuda|:cuda|:(CUDA|Tensorrt|ROCM)", name)
-        return 1 if self.settings.in_process else self.settings.jobs or (1 if on_gpu else self._cores)
+        if self.settings.in_process:
+            return 1
+        if self.settings.jobs:
+            return self.settings.jobs
+        if self._cluster is not None:
+            return self._cluster.threads()
+        if info is not None:
+            return self._cores if info.device == "cpu" else info.devices
+        return 1 if re.search(r"^cuda|:cuda|:(CUDA|Tensorrt|ROCM)", name) else self._cores
 
     @cached_property
     def _cores(self) -> int:
         return self.settings.cores or core_count()
 
-    def _grow(self, name: str, count: int) -> list[Runner]:
-        runners, settings = self._runners[name], self.settings
-        threads = max(self._cores // self._jobs(name), 1)
+    def _grow(self, name: str, count: int, info: "BackendInfo | None" = None) -> list[Runner]:
+        runners = self._runners[name]
         while len(runners) < count:
-            runners.append(InProcess(name) if settings.in_process else Worker(name, threads, settings.timeout))
+            runners.append(self._new_runner(name, len(runners), info))
         return runners
+
+    def _new_runner(self, name: str, position: int, info: "BackendInfo | None") -> Runner:
+        if self.settings.in_process:
+            return InProcess(name)
+        if self._cluster is not None:
+            from specrun.engine.cluster.client import ClusterRunner
+
+            return ClusterRunner(self._cluster, name)
+        environment = {}
+        if info is not None and info.devices > 1:
+            # The first worker sees all GPUs and takes the first; each other sees only its own.
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(info.devices)))).split(",")
+            environment["CUDA_VISIBLE_DEVICES"] = visible[position % info.devices].strip()
+        return Worker(name, max(self._cores // self._jobs(name, info), 1), self.settings.timeout, environment)
 
     @cached_property
     def infos(self) -> dict[str, "BackendInfo"]:
@@ -96,18 +141,66 @@ class Session:
     def plan(self, cases: Sequence["Case"]) -> dict[str, list["Case"]]:
         """The cases of each backend. A user's kernels take only those that call them."""
         _ = self.known
-        return {name: [case for case in cases if info.selects(case.program)] for name, info in self.infos.items()}
+        plan = {name: [case for case in cases if info.selects(case.program)] for name, info in self.infos.items()}
+        if self.settings.shard is None:
+            return plan
+        from specrun.engine.shards import selection_digest, share_of
 
-    def run(self, plan: dict[str, list["Case"]]) -> Iterator[tuple["Case", Result]]:
-        """Results as they finish, one backend after another."""
+        self.selection = selection_digest(plan)
+        return {name: share_of(chosen, *self.settings.shard) for name, chosen in plan.items()}
+
+    def run(self, plan: dict[str, list["Case"]], watch: Watcher = lambda share, inputs: None) -> Iterator[Finished]:
+        """Results as they finish: one backend after another, and then the sweeps that they share."""
+        from specrun.engine.sweep.plan import is_streamed
+
+        # Backends on the host can work in one process. A user's kernels stay apart, as they may alter a framework.
+        sociable = [name for name in plan if self.infos[name].device == "cpu" and ".py" not in name]
+        streamed = [{id(case) for case in plan[name] if is_streamed(case)} for name in sociable if len(sociable) > 1]
+        shared = set.intersection(*streamed) if streamed else set()
         for name, cases in plan.items():
-            info = self.infos[name]
-            runners = self._grow(name, min(self._jobs(name, info), max(len(cases) // _CASES_PER_WORKER, 1)))
-            pairs = zip(cases, runners[0].run(cases)) if self.settings.in_process else run_on(runners, cases)
-            for case, result in pairs:
-                yield case, self._completed(case, result, info)
-            while len(plan) > 1 and len(runners) > 1:
-                runners.pop().close()
+            yield from self._run([name], [x for x in cases if id(x) not in shared or name not in sociable], watch)
+        if shared:
+            crashed = yield from self._run(sociable, [x for x in plan[sociable[0]] if id(x) in shared], watch)
+            for name in sociable:
+                yield from self._run([name], crashed, watch)
+
+    def _run(self, names: list[str], cases: list["Case"], watch: Watcher) -> Generator[Finished, None, list["Case"]]:
+        """On the first backend's workers. The answer is the shared sweeps that crashed, for which none is blamed."""
+        from specrun.engine.sweep.plan import Part, is_streamed
+        from specrun.engine.sweep.sweeping import Sweep
+
+        sweeps = {id(case): Sweep(case, names, self.settings.shard) for case in cases if is_streamed(case)}
+        tasks: list[Task] = [x for case in cases for x in (sweeps[id(case)].parts if id(case) in sweeps else (case,))]
+        crashed = []
+        for task, result in self._finished(names[0], tasks, all_workers=bool(sweeps)):
+            if not isinstance(task, Part):
+                yield task, self._completed(task, result, self.infos[names[0]])
+            elif not (sweep := sweeps[id(task.case)]).is_over:
+                sweep.add(task, result)
+                watch(len(names) / len(sweep.parts), (task.stop - task.start) * len(names))
+                if not sweep.is_over:
+                    continue
+                watch(-len(names) * sweep.share_done, 0)
+                if sweep.has_crashed and len(names) > 1:
+                    crashed.append(task.case)
+                    continue
+                for name, whole in zip(names, sweep.results()):
+                    yield task.case, self._completed(task.case, whole, self.infos[name])
+        return crashed
+
+    def _finished(self, name: str, tasks: list["Task"], *, all_workers: bool) -> Iterator[tuple["Task", Result]]:
+        if not tasks:
+            return
+        info, wanted = self.infos[name], len(tasks) if all_workers else max(len(tasks) // _CASES_PER_WORKER, 1)
+        runners = self._grow(name, min(self._jobs(name, info), wanted), info)
+        if self.settings.in_process:
+            yield from zip(tasks, runners[0].run(tasks))
+            return
+        # Which cases apply, and what is known to fail, was decided for the first GPU's kind.
+        alike = [runner for runner in runners if info.devices == 1 or runner.info().hardware == info.hardware]
+        yield from run_on(alike, tasks)
+        while len(self.backends) > 1 and len(runners) > 1 and len(tasks) > 1:
+            runners.pop().close()
 
     def _completed(self, case: "Case", result: Result, info: "BackendInfo") -> Result:
         result.describe(case)
@@ -115,7 +208,18 @@ class Session:
             from specrun.spec.nodes import source_lines
 
             seed = [] if self.settings.seed is None else ["--seed", str(self.settings.seed)]
-            result.rerun = shlex.join(["specrun", case.id, "--backend", result.backend, *seed])
-            result.source = source_lines(case.test.file, *result.lines)
+            naming = self.settings.naming
+            selector = naming(case) if naming else [case.id]
+            result.rerun = shlex.join(["specrun", *selector, "--backend", result.backend, *seed])
+            result.source = None if naming else source_lines(case.test.file, *result.lines)
         self.known.apply(case, result, info)
         return result
+
+
+def _connect(address: str, timeout: float) -> "Cluster":
+    try:
+        from specrun.engine.cluster.client import Cluster
+    except ModuleNotFoundError as error:
+        advice = 'install it, for example with pip install ".[dask]" in a checkout of specrun'
+        raise UsageError(f"--scheduler needs the package {error.name}: {advice}") from None
+    return Cluster(address, timeout)

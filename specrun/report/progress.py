@@ -4,34 +4,46 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
-_PLAIN_LINE_SECONDS = 15.0
-Advance = Callable[[float, int], None]
-"""Is told how many cases are done, which may be a fraction in a sweep, and how many have failed."""
+_PLAIN_LINE_SECONDS, _BAR_SECONDS = 15.0, 0.1
+
+
+class Progress:
+    def __init__(self, total: int, show: Callable[["Progress"], None], interval: float) -> None:
+        self.total, self.done, self.inputs, self.failed = total, 0.0, 0, 0
+        self._show, self._interval = show, interval
+        self._start = self._shown = time.monotonic()
+
+    def advance(self, cases: float, inputs: int = 0, *, failed: bool = False) -> None:
+        """A part of a sweep is a fraction of a case, and some of its inputs."""
+        self.done, self.inputs, self.failed = self.done + cases, self.inputs + inputs, self.failed + failed
+        if cases > 0 and (now := time.monotonic()) - self._shown > self._interval:
+            self._shown = now
+            self._show(self)
+
+    def __str__(self) -> str:
+        seconds = max(self._shown - self._start, 1e-9)
+        rate = (
+            f"{self.inputs / seconds / 1e6:,.1f} M inputs/s" if self.inputs else f"{self.done / seconds:,.1f} cases/s"
+        )
+        left = timedelta(seconds=round(seconds * (self.total - self.done) / max(self.done, 1e-9)))
+        count = f"{self.done:,.2f}" if self.inputs else f"{self.done:,.0f}"
+        return f"{count} of {self.total:,} cases, {self.failed:,} failed, {rate}, {left} left"
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Advance]:
+def progress(total: int) -> Iterator[Progress]:
     if not sys.stdout.isatty():
-        yield _plain_lines(total)
+        yield Progress(total, lambda state: print(state, flush=True), _PLAIN_LINE_SECONDS)
         return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+    import rich.progress
 
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
-    with Progress(*columns, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
+    columns = rich.progress.BarColumn(24), rich.progress.TextColumn("{task.description}")
+    with rich.progress.Progress(*columns, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
         task = bar.add_task("", total=total)
-        yield lambda done, failed: bar.update(
-            task, completed=done, description=f"[red]{failed:,} failed" * bool(failed)
-        )
 
+        def show(state: Progress) -> None:
+            bar.update(task, completed=state.done, description=f"{'[red]' * bool(state.failed)}{state}")
 
-def _plain_lines(total: int) -> Advance:
-    last = time.monotonic()
-
-    def advance(done: float, failed: int) -> None:
-        nonlocal last
-        if time.monotonic() - last > _PLAIN_LINE_SECONDS:
-            last = time.monotonic()
-            print(f"{int(done):,} of {total:,} cases, {failed:,} failed", flush=True)
-
-    return advance
+        yield Progress(total, show, _BAR_SECONDS)

@@ -88,7 +88,9 @@ def statistics_of(check: Accurate, trial: Trial, output: str, swept: str) -> Tal
         )
         estimate = _flat(trial, output, plain_rules(check, trial))
         sample = estimate.value[:: size // SAMPLE + 1]
-        name = swept if aligned and all(x.values.ndim <= trial.outputs[output].ndim for x in trial.call.inputs) else None
+        name = (
+            swept if aligned and all(x.values.ndim <= trial.outputs[output].ndim for x in trial.call.inputs) else None
+        )
         take_census(tally, check, trial, np.arange(size), name, lambda: typical_size(sample, estimate.dtype))
     return tally
 

@@ -20,7 +20,6 @@ class Sweep:
 
     @property
     def is_over(self) -> bool:
-        """After a crash the other parts are not run: each might hang for as long."""
         return self.has_crashed or self._done == len(self.parts)
 
     @property
