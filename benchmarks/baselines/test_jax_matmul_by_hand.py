@@ -58,7 +58,9 @@ def test_gradient(case):
     rows = np.eye(m * n, dtype=dtype).reshape(-1, m, n)
     jacobians = jax.jit(lambda a, b: jax.vmap(jax.vjp(product, a, b)[1])(rows))(a, b)
     delta = np.finfo(dtype).eps ** (1 / 3)
-    for x, jacobian, of in zip((a, b), jacobians, (lambda x: product(x, wide(b)), lambda x: product(wide(a), x))):
+    functions = (lambda x: product(x, wide(b)), lambda x: product(wide(a), x))
+    for x, form, jacobian, function in zip((a, b), case[4:], jacobians, functions):
         steps = delta * np.eye(x.size).reshape(-1, *x.shape)
-        want = (of(wide(x) + steps) - of(wide(x) - steps)).reshape(x.size, -1).T / (2 * delta)
-        np.testing.assert_allclose(wide(jacobian).reshape(want.shape), want, rtol=20 * delta, atol=20 * delta)
+        want = (function(wide(x) + steps) - function(wide(x) - steps)).reshape(x.size, -1).T / (2 * delta)
+        got = (wide(jacobian).conj() if form == "adjoint" else wide(jacobian)).reshape(want.shape)
+        np.testing.assert_allclose(got, want, rtol=20 * delta, atol=20 * delta)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -24,7 +25,7 @@ from specrun.backends.compiled import (
     with_variables,
 )
 from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
-from specrun.backends.jax.gaps import GAPS, MISSING_DTYPES
+from specrun.backends.jax.gaps import MISSING_DTYPES, gaps_on
 from specrun.backends.jax.staging import Staged
 from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
@@ -39,10 +40,11 @@ _WORDINGS: dict[RejectionKind, str] = {"shape": "types for broadcasting", "value
 
 
 class JaxBackend(ArrayBackend):
-    functions, gaps = FUNCTIONS, GAPS
+    functions = FUNCTIONS
 
     def __init__(self, device: Device) -> None:
         self.device, on_gpu = device, device.platform != "cpu"
+        self.gaps = gaps_on(on_gpu=on_gpu)
         self._by_signature: Recent[Any] = Recent(_KEPT_PROGRAMS)
         self._by_jaxpr: Recent[Any] = Recent(_KEPT_PROGRAMS)
         self.info = BackendInfo(
@@ -119,7 +121,7 @@ class JaxBackend(ArrayBackend):
             return str(staged.static.jaxpr)
         if dialect == "optimized":
             return str(self._compiled(staged, call).as_text())
-        return str(staged.lowered(self.info.device).as_text(dialect))
+        return str(self._lowered(staged, call).as_text(dialect))
 
     def engines(self, call: Call) -> tuple[int, int]:
         """The compilations that JAX reports for a fresh start. A call runs the one executable that `jit` gives."""
@@ -130,7 +132,7 @@ class JaxBackend(ArrayBackend):
 
         jax.monitoring.register_event_duration_secs_listener(listen)
         try:
-            self._execute(self._compile(self._staged(call), call.mode), call.inputs)
+            self._execute(self._compile(self._staged(call), call), call.inputs)
         finally:
             jax.monitoring.unregister_event_duration_listener(listen)
         return events.count(_COMPILE_EVENT), 1
@@ -147,19 +149,24 @@ class JaxBackend(ArrayBackend):
     def _staged(self, call: Call) -> Staged:
         return Staged(lambda *inputs: self.evaluate(call.program, inputs), call.inputs)
 
-    def _compile(self, staged: Staged, mode: Mode) -> Any:
-        on_gpu = {"xla_gpu_deterministic_ops": mode.deterministic} if self.info.device == "cuda" else {}
-        return staged.lowered(self.info.device).compile(on_gpu | mode.options_for("jax"))
-
-    def _compiled(self, staged: Staged, call: Call) -> Any:
-        """Programs that are spelled differently may be one program to JAX, which is then compiled once."""
+    def _shared(self, call: Call, trace: Any, build: Callable[[], Any]) -> Any:
+        """Programs that differ in their spelling, or in the sizes of dynamic axes, may be one program to JAX."""
         if self.info.kernels:
             # A jaxpr's text shows neither the arrays nor the callbacks that a kernel closes over.
-            return self._compile(staged, call.mode)
+            return build()
         # Nor does it show all bits of a number.
         numbers = [step.attributes for step in call.program.all_steps() if step.op == "constant"]
-        key = str(staged.static.jaxpr), call.mode, told_of_inputs(call), *numbers
-        return self._by_jaxpr.get(key, lambda: self._compile(staged, call.mode))
+        return self._by_jaxpr.get((str(trace.jaxpr), call.mode, told_of_inputs(call), *numbers), build)
+
+    def _lowered(self, staged: Staged, call: Call) -> Any:
+        return staged.lowered(self.info.device, partial(self._shared, call))
+
+    def _compile(self, staged: Staged, call: Call) -> Any:
+        on_gpu = {"xla_gpu_deterministic_ops": call.mode.deterministic} if self.info.device == "cuda" else {}
+        return self._lowered(staged, call).compile(on_gpu | call.mode.options_for("jax"))
+
+    def _compiled(self, staged: Staged, call: Call) -> Any:
+        return self._shared(call, staged.static, lambda: self._compile(staged, call))
 
     def _execute(self, executable: Any, inputs: Sequence[Tensor]) -> list[Array]:
         given = [x for x in inputs if not x.constant]

@@ -10,7 +10,7 @@ MISSING_DTYPES = frozenset(name for name in DTYPES if name.startswith("float6_")
 def _sets_overflow(step: Step) -> bool:
     """XLA saturates from floats to integers. Between floats it overflows to infinity or NaN, where there is one."""
     source, target = step.operand_types[0].dtype, step.result_types[0].dtype
-    saturates = target.format.has_nan is False if target.inexact else source.inexact
+    saturates = not target.format.has_nan if target.inexact else source.inexact
     return dict(step.attributes)["overflow"] == "saturate" and not saturates
 
 
@@ -18,11 +18,15 @@ def _has_own_value_width(step: Step) -> bool:
     return bool(step.operand_types[1].shape[-1:] != step.operand_types[2].shape[-1:])
 
 
-GAPS = (
+_GAPS = (
     Gap("the op fma", {"fma"}),
     Gap("the float6 formats", dtypes=MISSING_DTYPES),
     Gap("products of 4-bit operands", {"matmul"}, {name for name, dtype in DTYPES.items() if dtype.bits == 4}),
-    Gap("saturating casts but from floats to integers", {"cast"}, when=_sets_overflow),
+    Gap("most saturating casts", {"cast"}, when=_sets_overflow),
     Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64", "uint32", "uint64"}),
     Gap("attention whose values have another width than its keys", {"attention"}, when=_has_own_value_width),
 )
+
+
+def gaps_on(*, on_gpu: bool) -> tuple[Gap, ...]:
+    return _GAPS if on_gpu else (*_GAPS, Gap("attention in float16 on the CPU", {"attention"}, {"float16"}))

@@ -1,6 +1,8 @@
 """From a call to the function that `jit` compiles, with its constants baked in and its dynamic axes symbolic."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import jax
@@ -10,6 +12,8 @@ from jax import export
 from specrun.backends.compiled import as_stored, inverse, stored_order
 from specrun.tensors.tensor import Tensor
 
+Shared = Callable[[Any, Callable[[], Any]], Any]
+"""Given a trace and a way to build something from it, it may return what was built for an equal trace."""
 _PINNED = (jax.errors.InconclusiveDimensionOperation, TypeError, ValueError, IndexError, NotImplementedError)
 """How JAX says that a program holds only for some sizes of an axis."""
 
@@ -28,19 +32,37 @@ class Staged:
         self.static: Any = self._jitted.trace(*self._types)
         """The trace at the sizes in hand."""
 
-    def lowered(self, platform: str) -> Any:
-        """As in `torch.compile`, equal sizes share a symbol, 0 and 1 get none, and a program may need its sizes."""
-        sizes = sorted({x.values.shape[axis] for x in self._arguments for axis in x.dynamic} - {0, 1})
-        if not sizes:
-            return self.static.lower()
-        symbols = dict(zip(sizes, export.symbolic_shape(", ".join(f"n{i}" for i in range(len(sizes))))))
+    def _polymorphic(self) -> Any | None:
+        """The trace with symbols for the sizes of dynamic axes. As in `torch.compile`, equal sizes share a symbol, and
+        a program that needs a size gets it: first those of 1, which may be there to broadcast, and then all."""
+        sizes = dict.fromkeys(x.values.shape[axis] for x in self._arguments for axis in x.dynamic)
+        for free in dict.fromkeys(tuple(size for size in sizes if size >= least) for least in (1, 2)):
+            if free:
+                with suppress(*_PINNED):
+                    return self._jitted.trace(*self._symbolic_types(free))
+        return None
 
-        def symbolic(x: Tensor) -> Any:
-            shape = [symbols.get(n, n) if axis in x.dynamic else n for axis, n in enumerate(x.values.shape)]
-            return jax.ShapeDtypeStruct([shape[axis] for axis in stored_order(x)], x.values.dtype)
+    def _symbolic_types(self, sizes: Sequence[int]) -> list[Any]:
+        symbols = dict(zip(sizes, _symbols(len(sizes))))
+        shapes = (
+            [symbols.get(n, n) if axis in x.dynamic else n for axis, n in enumerate(x.values.shape)]
+            for x in self._arguments
+        )
+        return [
+            jax.ShapeDtypeStruct([shape[axis] for axis in stored_order(x)], x.values.dtype)
+            for x, shape in zip(self._arguments, shapes)
+        ]
 
-        try:
-            exported = export.export(self._jitted, platforms=[platform])(*map(symbolic, self._arguments))
-        except _PINNED:
-            return self.static.lower()
-        return jax.jit(exported.call).lower(*self._types)
+    def lowered(self, platform: str, shared: Shared) -> Any:
+        """A polymorphic program goes through `jax.export`, and is refined to the sizes in hand as it is compiled."""
+        if (trace := self._polymorphic()) is not None:
+            types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in trace.jaxpr.in_avals]
+            with suppress(*_PINNED):
+                refined = shared(trace, lambda: jax.jit(export.export(self._jitted, platforms=[platform])(*types).call))
+                return refined.lower(*self._types)
+        return self.static.lower()
+
+
+@cache
+def _symbols(count: int) -> Sequence[Any]:
+    return export.symbolic_shape(", ".join(f"n{i}" for i in range(count)))
