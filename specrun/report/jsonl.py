@@ -14,6 +14,10 @@ from specrun.report.run import Run
 
 FORMAT_VERSION = 1
 _FIELDS = tuple(field.name for field in fields(Result))
+_CASE_TYPES: dict[str, Any] = {
+    **{"elements": int | None, "max_ulp": int | float | None, "duration": int | float, "dtype": str},
+    **{"checks": list, "ops": list, "parameters": dict, "known_failure": str | None, "rerun": str | None},
+}
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
@@ -26,11 +30,16 @@ def _finite(value: Any) -> Any:
     return list(map(_finite, value)) if isinstance(value, list | tuple) else value
 
 
-def _line(record: dict[str, Any]) -> str:
+def to_json(value: Any) -> str:
+    """In ASCII, on one line."""
     try:
-        return _encode(record) + "\n"
+        return _encode(value)
     except ValueError:
-        return _encode(_finite(record)) + "\n"
+        return _encode(_finite(value))
+
+
+def _line(record: dict[str, Any]) -> str:
+    return to_json(record) + "\n"
 
 
 class ResultsWriter:
@@ -72,7 +81,10 @@ def write_results(path: Path, run: Run) -> None:
 
 
 def read_results(path: Path) -> Run:
-    """A file that was cut off is read up to its last whole line, as a run that is not complete."""
+    """A file that was cut off is read up to its last whole line, as a run that is not complete.
+
+    The file of `specrun probe` gives a run with nothing but its probes.
+    """
     try:
         lines = path.read_bytes().splitlines()
     except OSError as error:
@@ -83,35 +95,51 @@ def read_results(path: Path) -> Run:
             if line.strip():
                 _take(run, json.loads(line))
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            if isinstance(error, json.JSONDecodeError) and number == len(lines) and run.header:
+            if isinstance(error, json.JSONDecodeError | UnicodeError) and number == len(lines) and run.header:
                 break
-            raise SpecError([Problem(str(path), number, 1, f"this is no line of a results file: {error}")]) from None
-    if not run.header:
+            cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
+            raise SpecError([Problem(str(path), number, 1, f"this is no line of a results file: {cause}")]) from None
+    if not (run.header or run.probes):
         raise UsageError(f"{path} holds no results")
     return run
 
 
 def _take(run: Run, record: dict[str, Any]) -> None:
     kind = record.pop("type")
-    if kind == "run":
+    if kind in ("run", "probe") and record["format"] != FORMAT_VERSION:
+        raise ValueError(f"this release reads format {FORMAT_VERSION}, not {record['format']}")
+    if kind == "probe":
+        for finding in _checked(record, backend=str, title=str, findings=list)["findings"]:
+            _checked(finding, topic=str, subject=str, text=str)
+        run.probes.append(record)
+    elif kind == "run":
         if run.header:
             raise ValueError("a second run starts here; give each run's file by itself")
-        if record["format"] != FORMAT_VERSION:
-            raise ValueError(f"this release reads format {FORMAT_VERSION}, not {record['format']}")
         run.header = record
     elif not run.header:
         raise ValueError("the file must start with the line of its run")
     elif kind == "backend":
+        _checked(record, name=str, hardware=str, simulated=bool, versions=dict, compute_capability=list | None)
         run.backends[record["name"]] = record
     elif kind == "case":
-        result = Result(**{name: record[name] for name in _FIELDS if name in record})
+        run.results.append(result := _result(record))
         if result.outcome not in OUTCOMES or result.backend not in run.backends:
             raise ValueError("its outcome or backend is unknown")
-        result.ops, result.tags, result.lines = (
-            tuple(result.ops),
-            tuple(result.tags),
-            (result.lines[0], result.lines[1]),
-        )
-        run.results.append(result)
     elif kind == "end":
-        run.seconds, run.complete = record["seconds"], record["complete"]
+        run.seconds, run.complete = float(record["seconds"]), record["complete"]
+
+
+def _checked(record: dict[str, Any], **types: Any) -> dict[str, Any]:
+    for key, expected in types.items():
+        if not isinstance(record[key], expected):
+            raise TypeError(f"{key} cannot be {json.dumps(record[key])[:40]}")
+    return record
+
+
+def _result(record: dict[str, Any]) -> Result:
+    """Keys that a later release has added are passed over."""
+    _checked(record, id=str, message=str, **{key: kind for key, kind in _CASE_TYPES.items() if key in record})
+    result = Result(**{name: record[name] for name in _FIELDS if name in record})
+    first, last = result.lines
+    result.ops, result.tags, result.lines = tuple(result.ops), tuple(result.tags), (first, last)
+    return result

@@ -23,6 +23,11 @@ class Run:
     seconds: float = 0.0
     complete: bool = False
     """Every planned case has its result."""
+    gaps: list[str] = field(default_factory=list)
+    """What is missing from a run that was put together from files."""
+    probes: list[dict[str, Any]] = field(default_factory=list)
+    baseline: "Run | None" = None
+    """The run to compare this one with."""
 
     @classmethod
     def starting(cls, infos: Mapping[str, "BackendInfo"], **header: Any) -> Self:
@@ -35,8 +40,24 @@ class Run:
         """A run in which some backend checked nothing is not green."""
         if any(result.failed for result in self.results):
             return 1
+        return 0 if self.results and not self.unchecked else 5
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The backends on which no case ran."""
         ran = {result.backend for result in self.results if result.outcome != "skipped"}
-        return 0 if ran and ran >= self.backends.keys() else 5
+        return [name for name in self.backends if name not in ran]
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why the counts alone would mislead."""
+        caveats = self.gaps or ["the run is incomplete"] * bool(self.backends and not self.complete)
+        return caveats + [f"nothing was checked on {self.label(name)}" for name in self.unchecked]
+
+    def label(self, backend: str) -> str:
+        """The backend's name. A simulation must never be taken for the real card."""
+        info = self.backends.get(backend) or (self.baseline.backends.get(backend) if self.baseline else None)
+        return f"{backend} (simulated)" if info and info["simulated"] else backend
 
     def title(self, backend: str) -> str:
         """The backend's name, with what it ran on."""

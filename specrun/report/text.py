@@ -22,3 +22,11 @@ def tally(results: Iterable[Result]) -> str:
 def account(result: Result) -> str:
     """All that is to be said of a failure."""
     return printable("\n".join(filter(None, [result.message, result.rerun and f"rerun: {result.rerun}"])))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,104 @@
+"""`--shrink`: reduce one case of each group of failures, and write what is left."""
+
+import re
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from specrun.engine.result import Result
+from specrun.engine.session import Session
+from specrun.engine.shrink.deliverables import Deliverable, checked_script, checked_spec, has_hung
+from specrun.engine.shrink.reduction import shrink
+from specrun.engine.shrink.search import NotShrunkError
+from specrun.report.files import replacing, writing_to
+from specrun.report.grouping import grouped
+from specrun.report.run import Run
+from specrun.report.terminal import say
+from specrun.report.text import counted, printable, shortened
+from specrun.spec.case import Case
+
+_SECONDS_EACH, _SECONDS_IN_ALL, _LEAST_SECONDS = 60.0, 600.0, 5.0
+_PATIENCE = 5.0
+"""How long to wait for a smaller case of a hang. A backend that compiles gets six times that."""
+
+
+def shrink_failures(session: Session, plan: dict[str, list[Case]], run: Run, folder: Path) -> None:
+    groups = grouped((result for result in run.results if result.failed), run.results)
+    if not groups and any(result.outcome == "xfailed" for result in run.results):
+        say("nothing to shrink; to shrink known failures, add --no-known-failures")
+    cases = {(backend, case.id): case for backend, planned in plan.items() for case in planned}
+    deadline = time.monotonic() + _SECONDS_IN_ALL
+    for number, group in enumerate(groups):
+        if (left := deadline - time.monotonic()) <= 0:
+            say(f"no time is left for {counted(len(groups) - number, 'more failure')}", "yellow")
+            return
+        result, seconds = group.results[0], min(max(left / (len(groups) - number), _LEAST_SECONDS), _SECONDS_EACH)
+        say(f"\nshrinking {result.id} on {run.label(result.backend)}", bold=True)
+        try:
+            with _session_for(result, session) as own:
+                _shrink_one(own, cases[result.backend, result.id], result, run, folder, seconds)
+        except NotShrunkError as reason:
+            say(f"  not shrunk: {reason}", "yellow")
+
+
+@contextmanager
+def _session_for(result: Result, session: Session) -> Iterator[Session]:
+    """A hang costs its whole timeout at every step, so it gets workers that give up sooner."""
+    settings = session.settings
+    patience = _PATIENCE * (6 if "compiler" in session.infos[result.backend].features else 1)
+    if has_hung(result) and settings.timeout > patience:
+        with Session(replace(settings, backends=[result.backend], timeout=patience)) as own:
+            yield own
+    else:
+        yield session
+
+
+def _shrink_one(session: Session, case: Case, result: Result, run: Run, folder: Path, seconds: float) -> None:
+    backend = result.backend
+
+    def run_one(candidate: Case) -> Result:
+        if not session.infos[backend].selects(candidate.program):
+            return Result(candidate.id, backend, "skipped")
+        ((_, found),) = session.run({backend: [candidate]})
+        return found
+
+    search = shrink(case, result, run_one, seconds)
+    name, origin = _free_name(folder, case, backend), printable(f"{result.id} on {run.title(backend)}")
+    spec = _write(checked_spec(search, name, f"Shrunk from {origin}."), folder / f"{name}.yaml")
+    say(f"  from  {_size(case)}\n  to    {_size(search.case)}, in {counted(search.attempts, 'run')}")
+    say(f"  {shlex.join(['specrun', str(spec), '--backend', backend])}")
+    try:
+        comment = printable(f"Seen on {run.title(backend)}.")
+        if script := checked_script(search, session.infos[backend], name, comment, session.settings.timeout):
+            say(f"  {shlex.join(['python', str(_write(script, folder / f'{name}.py'))])}")
+    except NotShrunkError as reason:
+        say(f"  no script: {reason}", "yellow")
+
+
+def _size(case: Case) -> str:
+    steps = sum(step.op != "constant" for step in case.program.all_steps())
+    return shortened(f"{counted(steps, 'op')} on {', '.join(f'{x.name}: {x.type}' for x in case.inputs)}", 200)
+
+
+def _free_name(folder: Path, case: Case, backend: str) -> str:
+    """Nothing in the folder is written over. The hyphen keeps a script from hiding a module of its name."""
+    parts = case.test.name, backend.rpartition(".py:")[2].rpartition("/")[2]
+    stem = "-".join(re.sub(r"[^A-Za-z0-9]+", "_", part).strip("_")[:60] or "case" for part in parts)
+    name, number = stem, 1
+    while any(folder.glob(f"{name}.*")):
+        name = f"{stem}-{(number := number + 1)}"
+    return name
+
+
+def _write(deliverable: Deliverable, path: Path) -> Path:
+    with replacing(path) as stream:
+        stream.write(deliverable.text)
+    for name, values in deliverable.files.items():
+        with writing_to(path.with_name(name)):
+            np.save(path.with_name(name), values)
+    return path

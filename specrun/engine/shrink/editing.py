@@ -1,0 +1,73 @@
+"""Making one case from another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from specrun.checks.close import Close
+from specrun.checks.equal import Equal
+from specrun.checks.targets import Target
+from specrun.numerics.formats import Array, dtype_of
+from specrun.ops.symbol import Symbol
+from specrun.program.builder import Builder, retyped
+from specrun.spec.case import Case
+from specrun.tensors.sources import Literal
+from specrun.tensors.tensor import TensorSpec, build
+
+
+def values_of(spec: TensorSpec, case: Case) -> Array:
+    return build(spec, case.seed).values
+
+
+def patterns_of(values: Array) -> Array:
+    """Flat, and equal only where the bits are."""
+    flat = np.ascontiguousarray(values).reshape(-1)
+    return flat.view(f"u{flat.itemsize}" if flat.itemsize <= 8 else "V16")
+
+
+def literal(name: str, values: Array) -> TensorSpec:
+    patterns = patterns_of(values)
+    fills = bool(patterns.size) and bool((patterns == patterns[0]).all())
+    source = Literal((patterns[:1] if fills else patterns).tobytes(), fills)
+    return TensorSpec(name, dtype_of(values), values.shape, source)
+
+
+def holding(spec: TensorSpec, values: Array) -> TensorSpec:
+    """With other values, stored as before."""
+    return literal(spec.name, values)._replace(layout=spec.layout, constant=spec.constant, dynamic=spec.dynamic)
+
+
+def with_inputs(case: Case, inputs: Sequence[TensorSpec]) -> Case:
+    """Raises `RejectedError` if the program does not take their shapes."""
+    return case._replace(inputs=tuple(inputs), program=retyped(case.program, [spec.type for spec in inputs]))
+
+
+def with_input(case: Case, position: int, spec: TensorSpec) -> Case:
+    return with_inputs(case, [*case.inputs[:position], spec, *case.inputs[position + 1 :]])
+
+
+def builder_for(inputs: Sequence[TensorSpec]) -> Builder:
+    return Builder([spec.name for spec in inputs], [spec.type for spec in inputs])
+
+
+def with_outputs(case: Case, inputs: Sequence[TensorSpec], builder: Builder, outputs: Mapping[str, Symbol]) -> Case:
+    """With only the steps and inputs that lead to these."""
+    used = builder.used_inputs(outputs)
+    return case._replace(inputs=tuple(x for x in inputs if x.name in used), program=builder.finish(outputs, used))
+
+
+def targets_of(case: Case) -> tuple[Target, ...]:
+    check = case.expectations[0].check
+    return check.targets if isinstance(check, Close | Equal) else ()
+
+
+def with_targets(case: Case, targets: Sequence[Target]) -> Case:
+    first, *others = case.expectations
+    if not isinstance(first.check, Close | Equal):
+        return case
+    return case._replace(expectations=(first._replace(check=replace(first.check, targets=tuple(targets))), *others))
+
+
+def unused_name(stem: str, taken: Sequence[str]) -> str:
+    return next(name for number in range(len(taken) + 1) if (name := f"{stem}{number or ''}") not in taken)

@@ -1,0 +1,57 @@
+"""Fewer and freer checks: one that states no values of its own lets the inputs change."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from specrun.checks.accurate import Accurate
+from specrun.checks.gradient import Gradient
+from specrun.checks.invariant import Invariant
+from specrun.engine.shrink.editing import builder_for, targets_of, with_outputs, with_targets
+from specrun.engine.shrink.search import Search
+from specrun.engine.symptom import failed_check
+from specrun.spec.case import Case, Expectation
+from specrun.tensors.tensor import TensorSpec
+
+
+def keep_one_check(search: Search) -> bool:
+    """The answer is whether the case fails again at all."""
+    case, failed = search.case, failed_check(search.result)
+    if failed:
+        choices = [x for x in case.expectations if (x.check.key, x.output) == (failed["check"], failed["output"])]
+    else:
+        # A crash or an exception needs no particular check, unless it is the check that provokes it.
+        plain = () if case.program.rejection else case.program.output_names
+        choices = [*(Expectation(Accurate(), output) for output in plain), *case.expectations]
+    parts = (part for x in choices for part in _parts(Expectation(x.check, x.output), case))
+    if not search.take_first(case._replace(expectations=(part,)) for part in parts):
+        return False
+    if search.case.expectations[0].check.per_output:
+        search.take(_without_other_outputs(search.case))
+    return True
+
+
+def _parts(expectation: Expectation, case: Case) -> Iterator[Expectation]:
+    check = expectation.check
+    if isinstance(check, Invariant):
+        yield from (expectation._replace(check=replace(check, kinds=(kind,))) for kind in check.kinds)
+    if isinstance(check, Gradient):
+        names = check.wrt or [x.name for x in case.inputs if x.dtype.inexact and not x.constant]
+        yield from (expectation._replace(check=replace(check, wrt=(name,))) for name in names)
+    yield expectation
+
+
+def _without_other_outputs(case: Case) -> Case:
+    builder, (expectation,) = builder_for(case.inputs), case.expectations
+    values = dict(zip(case.program.output_names, case.program.walk(builder.inputs, builder.replay)))
+    wanted = {name: values[name] for name in (expectation.output, *expectation.check.other_values)}
+    return with_outputs(case, case.inputs, builder, wanted)
+
+
+def free_the_check(search: Search) -> None:
+    """For a case that the reference backend passes, so that its stated values and the oracle agree."""
+    if any(isinstance(target, TensorSpec) for target in targets_of(search.case)):
+        search.take(with_targets(search.case, [None]))
+    # A stated tolerance may be too tight for other inputs. If no correct kernel gives the result, keep it that way.
+    if search.result.checks and targets_of(case := search.case) == (None,):
+        first = case.expectations[0]
+        search.take(case._replace(expectations=(first, Expectation(Accurate(), first.output))))

@@ -1,0 +1,111 @@
+"""What changed between a baseline and a run: two versions of a framework, or two devices."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from specrun.engine.result import Result
+from specrun.errors import UsageError
+from specrun.report.run import Run
+
+NEW_FAILURES, VANISHED, FIXED = "new failures", "vanished", "fixed"
+LESS_ACCURATE, MORE_ACCURATE = "less accurate", "more accurate"
+NEWLY_KNOWN, UNSUPPORTED = "newly listed as known failures", "skipped on this backend only"
+STILL_FAILING, ADDED = "still failing", "added"
+KINDS = NEW_FAILURES, VANISHED, FIXED, LESS_ACCURATE, MORE_ACCURATE, NEWLY_KNOWN, UNSUPPORTED, STILL_FAILING, ADDED
+REGRESSIONS = NEW_FAILURES, VANISHED
+UNLISTED = STILL_FAILING, ADDED
+"""Summaries give only their number."""
+
+_WRONG = ("failed", "crashed", "xfailed")
+_DRIFT_FACTOR, _DRIFT_ULP = 1.25, 0.25
+"""The largest error has drifted if it changed by more than both."""
+
+
+class Change(NamedTuple):
+    result: Result
+    """The baseline's, if the case is gone."""
+    what: str
+
+
+@dataclass
+class Comparison:
+    changes: dict[str, list[Change]]
+    """By kind, in the order of `KINDS`. None is empty."""
+    circumstances: list[str]
+    """What differs in versions, hardware, threads and seed."""
+
+    @property
+    def regressed(self) -> bool:
+        return any(kind in self.changes for kind in REGRESSIONS)
+
+    @property
+    def summary(self) -> str:
+        counts = (
+            f"{len(changes):,} {kind.replace('failures', 'failure') if len(changes) == 1 else kind}"
+            for kind, changes in self.changes.items()
+        )
+        return ", ".join(counts) or "no change"
+
+
+def compare(run: Run, baseline: Run) -> Comparison:
+    names = _paired(run, baseline)
+    before = {(names.get(result.backend, result.backend), result.id): result for result in baseline.results}
+    changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
+    for new in run.results:
+        old = before.pop((new.backend, new.id), None)
+        if kind := _kind(new, old):
+            changes[kind].append(Change(new, _what(kind, new, old)))
+    changes[VANISHED] += (Change(old, f"{old.outcome} → absent") for old in before.values() if old.outcome != "skipped")
+    return Comparison(
+        {kind: found for kind, found in changes.items() if found}, list(_circumstances(run, baseline, names))
+    )
+
+
+def _paired(run: Run, baseline: Run) -> dict[str, str]:
+    """The run's name for each backend of the baseline: its own, or the only one that is left on both sides."""
+    names = {name: name for name in baseline.backends if name in run.backends}
+    old, new = ([name for name in side.backends if name not in names] for side in (baseline, run))
+    if len(old) == len(new) == 1:
+        names[old[0]] = new[0]
+    if not names:
+        raise UsageError(f"cannot tell which of {', '.join(new)} to compare with which of {', '.join(old)}")
+    return names
+
+
+def _kind(new: Result, old: Result | None) -> str | None:
+    if old is None or old.outcome == "skipped":
+        return NEW_FAILURES if new.failed else None if new.outcome == "skipped" else ADDED
+    if new.outcome == "skipped":
+        return VANISHED if new.backend == old.backend else UNSUPPORTED
+    if old.outcome in _WRONG:
+        if new.outcome == "crashed" and old.outcome == "failed":
+            return NEW_FAILURES
+        return STILL_FAILING if new.outcome in _WRONG else FIXED
+    if new.outcome in _WRONG:
+        return NEW_FAILURES if new.failed else NEWLY_KNOWN
+    # On other random inputs the largest error differs by chance.
+    if new.max_ulp is None or old.max_ulp is None or new.seed != old.seed:
+        return None
+    least, most = sorted((new.max_ulp, old.max_ulp))
+    if most > least * _DRIFT_FACTOR and most - least > _DRIFT_ULP:
+        return LESS_ACCURATE if new.max_ulp > old.max_ulp else MORE_ACCURATE
+    return None
+
+
+def _what(kind: str, new: Result, old: Result | None) -> str:
+    if old is not None and kind in (LESS_ACCURATE, MORE_ACCURATE):
+        return f"{old.max_ulp:.3g} → {new.max_ulp:.3g} ULP"
+    reason = f": {new.message}" if new.outcome == "skipped" else ""
+    return f"{old.outcome if old else 'absent'} → {new.outcome}{reason}"
+
+
+def _circumstances(run: Run, baseline: Run, names: dict[str, str]) -> Iterator[str]:
+    for old, new in names.items():
+        if baseline.title(old) != run.title(new):
+            yield f"{baseline.title(old)} → {run.title(new)}"
+        if (was := baseline.backends[old].get("threads")) != (now := run.backends[new].get("threads")):
+            yield f"threads of {new}: {was} → {now}"
+    for key in ("specrun", "seed"):
+        if (was := baseline.header.get(key)) != (now := run.header.get(key)):
+            yield f"{key}: {'default' if was is None else was} → {'default' if now is None else now}"
