@@ -12,7 +12,7 @@ from specrun.backends.numpy import NumpyBackend
 from specrun.backends.sim.products import PRODUCTS
 from specrun.numerics.cards import CARDS
 from specrun.numerics.convert import representable
-from specrun.numerics.formats import FLOAT16, FLOAT32, Array, DType, FloatFormat
+from specrun.numerics.formats import FLOAT16, FLOAT32, TF32, Array, DType, FloatFormat, TensorType
 from specrun.numerics.modes import NARROWED_FORMATS, Mode, Rules
 from specrun.numerics.rounding import round_to, spacing, truncate_to
 from specrun.numerics.tensor_core import TensorCore
@@ -77,15 +77,16 @@ class SimulatedBackend(NumpyBackend):
         if step.op not in PRODUCTS or (core := self._core_for(step)) is None:
             return super().step_values(step, operands)
         # Inside a gradient, values arrive unrounded.
-        stored = [None if x is None else representable(x, kind.dtype) for x, kind in zip(operands, step.operand_types)]
-        factors = [
-            (_NARROWINGS[self._narrowing(form)](x, form) if kind.dtype is FLOAT32 else x).astype(np.float32)
-            for x, kind, form in zip(stored, step.operand_types, core.formats)
-        ]
-        return [PRODUCTS[step.op](core, oracle.site_of(step, self.rules), *factors, *stored[2:])]
+        a, b, *rest = (
+            x if x is None else representable(x, kind.dtype) for x, kind in zip(operands, step.operand_types)
+        )
+        factors = map(self._narrowed, (a, b), step.operand_types, core.formats)
+        return [PRODUCTS[step.op](core, oracle.site_of(step, self.rules), *factors, *rest)]
 
-    def _narrowing(self, form: FloatFormat) -> str:
-        return self.card.tf32_rounding if form is NARROWED_FORMATS["tf32"] else "nearest even"
+    def _narrowed(self, x: Any, kind: TensorType, form: FloatFormat) -> Array:
+        if kind.dtype is FLOAT32:
+            x = _NARROWINGS[self.card.tf32_rounding if form is TF32 else "nearest even"](x, form)
+        return np.asarray(x, np.float32)
 
     def _core_for(self, step: Step) -> TensorCore | None:
         """None where no instruction takes the operands: float32 at full precision, float64, complex and integers."""

@@ -1,11 +1,11 @@
 """The probe's one way to a backend: arrays in, an array out. Each call is a case, so it is isolated like any other."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from specrun.checks.base import Arguments, Check, Subject, Verdict
+from specrun.checks.base import Verdict
+from specrun.checks.shape import HasShape
 from specrun.checks.trial import Trial
 from specrun.engine.probe.finding import NotTheirsError, UnavailableError, UndeterminedError
 from specrun.engine.worker import Runner
@@ -34,18 +34,11 @@ class Operand:
         return TensorSpec(name, self.dtype, self.values.shape, source, layout=self.layout)
 
 
-@dataclass(frozen=True)
-class _Capture(Check):
-    """Hands the output back in place of a verdict on it."""
-
-    key = "capture"
-
-    @classmethod
-    def read(cls, arguments: Arguments, subject: Subject) -> Self:
-        return cls()
+class _Capture(HasShape):
+    """Checks no more than the shape, and hands the output back with the verdict."""
 
     def judge(self, trial: Trial, output: str) -> Verdict:
-        return Verdict("passed", details={"values": widen(trial.outputs[output])})
+        return replace(super().judge(trial, output), details={"values": widen(trial.outputs[output])})
 
 
 class Instrument:
@@ -64,8 +57,8 @@ class Instrument:
         if kind in self._crashes:
             raise UndeterminedError(self._crashes[kind])
         inputs = tuple(operands[name].spec(name) for name in program.input_names)
-        case = Case(_TEST, (), inputs, program, (Expectation(_Capture(), program.output_names[0]),), Mode(precision))
-        (result,) = self._runner.run([case])
+        capture = Expectation(_Capture(program.output_types[0].shape), program.output_names[0])
+        (result,) = self._runner.run([Case(_TEST, (), inputs, program, (capture,), Mode(precision))])
         if result.outcome == "passed":
             return np.asarray(result.checks[0]["values"], np.float64)
         cause = result.message.partition("\n")[0]
