@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jaxlib
+import jaxlib.version
 import numpy as np
 
 from specrun.backends.arrays import ArrayBackend
@@ -56,7 +56,7 @@ class JaxBackend(ArrayBackend):
             features=frozenset({"compiler", "autodiff", *(["tf32"] if has_tf32(device) else [])}),
             memory=(device.memory_stats() or {}).get("bytes_limit") if on_gpu else None,
             traits=traits_on(device),
-            versions={"jax": jax.__version__, "jaxlib": jaxlib.__version__},
+            versions={"jax": jax.__version__, "jaxlib": jaxlib.version.__version__},
             lacks=(*(gap.what for gap in self.gaps), GAPPED_LAYOUTS),
             composed=COMPOSED,
         )
@@ -113,7 +113,7 @@ class JaxBackend(ArrayBackend):
     def flops(self, call: Call) -> int:
         """XLA's count before it folds constants or hands products to a library, so it is that of any device."""
         with jax.default_device(jax.devices("cpu")[0]):
-            return round(self._staged(call).static.lower().cost_analysis().get("flops", 0))
+            return int(self._staged(call).static.lower().cost_analysis().get("flops", 0))
 
     def ir(self, call: Call, dialect: str | None) -> str:
         dialect, staged = dialect_of("jax", dialect), self._staged(call)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from specrun.backends.jax.composed import per_element, widened
+from specrun.backends.jax.staging import array_type
 from specrun.numerics.formats import DType, Shape
 from specrun.ops import OPS
 from specrun.ops.convolution import Convolution
@@ -99,14 +100,14 @@ def _convolve(rank: int, x: Array, w: Array, **attributes: Any) -> Array:
 
 
 def _convolution(op: Convolution, first: Array, second: Array, **attributes: Any) -> Any:
-    convolve = partial(_convolve, op.rank, **attributes)
+    convolve: Callable[[Array, Array], Array] = partial(_convolve, op.rank, **attributes)
     if op.direction == "forward":
         return convolve(first, second)
     if op.direction == "backprop_input":
         linear, shape = (lambda x: convolve(x, first)), attributes["input_shape"]
     else:
         linear, shape = (lambda w: convolve(first, w)), attributes["filter_shape"]
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, first.dtype))(second)[0]
+    return jax.linear_transpose(linear, array_type(shape, first.dtype))(second)[0]
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -12,6 +12,7 @@ from jax import export
 from specrun.backends.compiled import as_stored, inverse, stored_order
 from specrun.tensors.tensor import Tensor
 
+array_type: Callable[[Sequence[Any], Any], Any] = jax.ShapeDtypeStruct
 Shared = Callable[[Any, Callable[[], Any]], Any]
 """Given a trace and a way to build something from it, it may return what was built for an equal trace."""
 _PINNED = (jax.errors.InconclusiveDimensionOperation, TypeError, ValueError, IndexError, NotImplementedError)
@@ -28,7 +29,7 @@ class Staged:
             return function(*(array.transpose(inverse(stored_order(x))) for array, x in zip(stored, inputs)))
 
         self._jitted, self._arguments = jax.jit(program), [x for x in inputs if not x.constant]
-        self._types = [jax.ShapeDtypeStruct(as_stored(x).shape, x.values.dtype) for x in self._arguments]
+        self._types = [array_type(as_stored(x).shape, x.values.dtype) for x in self._arguments]
         self.static: Any = self._jitted.trace(*self._types)
         """The trace at the sizes in hand."""
 
@@ -49,14 +50,14 @@ class Staged:
             for x in self._arguments
         )
         return [
-            jax.ShapeDtypeStruct([shape[axis] for axis in stored_order(x)], x.values.dtype)
+            array_type([shape[axis] for axis in stored_order(x)], x.values.dtype)
             for x, shape in zip(self._arguments, shapes)
         ]
 
     def lowered(self, platform: str, shared: Shared) -> Any:
         """A polymorphic program goes through `jax.export`, and is refined to the sizes in hand as it is compiled."""
         if (trace := self._polymorphic()) is not None:
-            types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in trace.jaxpr.in_avals]
+            types = [array_type(x.shape, x.dtype) for x in trace.jaxpr.in_avals]
             with suppress(*_PINNED):
                 refined = shared(trace, lambda: jax.jit(export.export(self._jitted, platforms=[platform])(*types).call))
                 return refined.lower(*self._types)

@@ -35,7 +35,8 @@ def _first_opset(op: str, inputs: tuple[DType | None, ...], output: DType) -> in
     for opset in OPSETS:
         if onnx.defs.has(op, opset):
             schema = onnx.defs.get_schema(op, opset)
-            formal = [*schema.inputs, *schema.inputs[-1:] * len(inputs)]
+            # A variadic input stands for all that follow it.
+            formal = [*schema.inputs, *[schema.inputs[-1]] * len(inputs)]
             pairs = [*zip(formal, inputs), (schema.outputs[0], output)]
             if all(dtype is None or _spelled(dtype) in parameter.types for parameter, dtype in pairs):
                 return opset

@@ -46,7 +46,7 @@ def _attention(g: Graph, q: Value, k: Value, v: Value, mask: Value | None, **att
     require(len(q.shape) == len(k.shape) == 4, "q, k and v have four axes")
     causal, scores = attributes["causal"], (*q.shape[:3], k.shape[2])
     if causal == "bottom_right":
-        allowed = g.constant(causal_mask(*scores[2:], causal))
+        allowed = g.constant(causal_mask(q.shape[2], k.shape[2], causal))
         mask, causal = allowed if mask is None else g("And", mask, allowed), False
     # The runtime broadcasts a mask along some axes only.
     mask = mask if mask is None or mask.shape in (scores, scores[2:]) else g.broadcast(mask, scores)

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,7 +42,7 @@ def _kernels_needed() -> Iterator[None]:
     try:
         yield
     except runtime.NotImplemented as error:
-        reason = str(error).partition("NOT_IMPLEMENTED : ")[2].partition(" node with name")[0]
+        reason = re.split(r" node with name| \(node:|\n", str(error).partition("NOT_IMPLEMENTED : ")[2])[0]
         raise Unsupported(f"onnxruntime lacks a kernel: {reason}") from None
 
 

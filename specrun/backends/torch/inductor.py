@@ -45,7 +45,7 @@ class _Compiled:
                 raise
 
         # Dynamo need not read the adapter's Python: AOTAutograd traces the torch calls that it makes.
-        torch.compiler.allow_in_graph(program)
+        torch.compiler.allow_in_graph(program)  # type: ignore[no-untyped-call]
 
         def entry(*arguments: Any) -> Any:
             return program(*arguments)
