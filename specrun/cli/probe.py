@@ -1,9 +1,9 @@
 """`specrun probe`."""
 
 import json
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ import click
 
 from specrun.cli.options import FILE, HELP, backend_option
 from specrun.engine.pool import core_count
-from specrun.engine.probe import Finding, probe
+from specrun.engine.probe import probe
 from specrun.engine.session import DEFAULT_TIMEOUT
-from specrun.engine.worker import InProcess, Runner, Worker
+from specrun.engine.worker import InProcess, Worker
 from specrun.report.files import replacing
 from specrun.report.jsonl import FORMAT_VERSION
 from specrun.report.run import Run
@@ -35,31 +35,32 @@ _NOTHING_MEASURED = 5
 @click.option("--in-process", is_flag=True, help="No worker, for a debugger. A crash ends the probe.")
 def command(backends: tuple[str, ...], path: Path | None, timeout: float, in_process: bool) -> int:
     """Measure what a backend's arithmetic really does, from its outputs alone."""
-    records = []
+    records: list[dict[str, Any]] = []
     for name in dict.fromkeys(backends):
         with closing(InProcess(name) if in_process else Worker(name, core_count(), timeout)) as runner:
-            records.append(_measure(name, runner))
+            title = Run.starting({name: runner.info()}).title(name)
+            findings = [finding._asdict() for finding in probe(runner)]
+        records.append(
+            {"type": "probe", "format": FORMAT_VERSION, "backend": name, "title": title, "findings": findings}
+        )
     if path is not None:
         with replacing(path) as stream:
             stream.writelines(json.dumps(record) + "\n" for record in records)
+    for record in records:
+        _say_findings(record["title"], record["findings"])
     determined = (any(finding["value"] is not None for finding in record["findings"]) for record in records)
     return 0 if all(determined) else _NOTHING_MEASURED
 
 
-def _measure(name: str, runner: Runner) -> dict[str, Any]:
-    title = Run.starting({name: runner.info()}).title(name)
+def _say_findings(title: str, findings: list[dict[str, Any]]) -> None:
     say(title, bold=True)
-    findings = list(probe(runner))
-    if findings:
-        say_table([("topic", "subject", "finding"), *_rows(findings)])
+    rows = [
+        ("" if number else topic, finding["subject"], finding["text"])
+        for topic, group in groupby(findings, itemgetter("topic"))
+        for number, finding in enumerate(group)
+    ]
+    if rows:
+        say_table([("topic", "subject", "finding"), *rows])
     else:
         say("nothing was measured: the probe has no experiment for the ops and dtypes of these kernels", "yellow")
     say()
-    listed = [finding._asdict() for finding in findings]
-    return {"type": "probe", "format": FORMAT_VERSION, "backend": name, "title": title, "findings": listed}
-
-
-def _rows(findings: list[Finding]) -> Iterator[tuple[str, str, str]]:
-    for topic, group in groupby(findings, lambda finding: finding.topic):
-        for number, finding in enumerate(group):
-            yield "" if number else topic, finding.subject, finding.text

@@ -24,6 +24,7 @@ _NAN = np.array(2**63 - 1, np.uint64).view(np.float64)
 _TILE_PRODUCTS = 1 << 17
 """How many products are in hand at once, so that they stay in the cache."""
 _TILE_OPERANDS = 1 << 21
+"""How many elements of the operands are copied at once, so that a long K takes little memory."""
 _UFUNC_BUFFER = 256
 """NumPy copies broadcast operands whose rows are shorter than its buffer, which costs more than the arithmetic."""
 _LEAST_MODERATE, _MOST_MODERATE = 2.0**-70, 2.0**100
@@ -116,7 +117,8 @@ class _Chain:
             scratch = np.empty((block, *sums.shape), self.real)
             reach = max(_TILE_OPERANDS // sum(math.prod(x.shape[1:]) for x in parts) // block, 1) * block
             for k in range(0, len(left), reach):
-                sums = self._run(*(np.ascontiguousarray(x[k : k + reach], self.real) for x in parts), sums, scratch)
+                rows, columns = (np.ascontiguousarray(x[k : k + reach], self.real) for x in parts)
+                sums = self._run(rows, columns, sums, scratch)
             tiled[tile] = sums
 
     def _run(self, a: Array, b: Array, total: Array, scratch: Array) -> Array:
