@@ -42,12 +42,9 @@ class Entry:
         return re.compile("|".join(_as_regex(id_) for id_ in self.ids if "*" in id_ or "?" in id_))
 
     def lists(self, case: Case) -> bool:
-        """A file may be named as the run names it, or from the entry's folder, so that any working directory will do."""
+        """A file may be named as the run names it, or from the entry's folder, which holds in any directory."""
         test = case.test
-        if self.bundled:
-            paths = _in_catalogue(test.file)
-        else:
-            paths = (test.path, _relative(test.file, self.folder))
+        paths = _in_catalogue(test.file) if self.bundled else (test.path, _relative(test.file, self.folder))
         ids = [f"{path}::{name}" for path in paths for name in (case.name, test.name)]
         return not self._plain_ids.isdisjoint(ids) or any(map(self._pattern.fullmatch, ids))
 

@@ -41,7 +41,7 @@ def main() -> None:
     os.set_inheritable(connection.fileno(), False)
     _end_with_parent()
     faulthandler.enable(2)
-    faulthandler.register(signal.SIGUSR1, 2, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, 2, all_threads=False, chain=True)
     # When memory runs out, Linux should kill this process rather than the one that holds the results.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

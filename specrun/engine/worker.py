@@ -22,9 +22,10 @@ if TYPE_CHECKING:
     from specrun.engine.sweep.plan import Task
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from specrun.engine.serve import main; main()"
+_IS_POSIX = os.name == "posix"
 _START_SECONDS = 600.0
 _POLL_MILLISECONDS = 100
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC")
 
 
 class Runner(Protocol):
@@ -47,7 +48,7 @@ class _Life:
     """
 
     def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
-        if os.name != "posix":
+        if not _IS_POSIX:
             raise UsageError("workers need Linux or macOS; use WSL, or run without them by --in-process")
         try:
             self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
@@ -91,9 +92,9 @@ class _Life:
     def end(self, *, hung: bool = False, patience: float = 2.0) -> str:
         """Kill the process, release what it held, and tell how it ended and what it printed."""
         if hung:
-            self._process.send_signal(signal.SIGUSR1)  # It prints where it is.
+            self._process.send_signal(signal.SIGUSR1)  # It prints where it is, and ends.
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(0.1 if hung else patience)
+            self._process.wait(patience)
         self.kill()
         # A process that is stuck in a driver outlasts even SIGKILL.
         with suppress(subprocess.TimeoutExpired):
@@ -113,7 +114,7 @@ def _ending(status: int) -> str:
 
 
 class Worker:
-    """It starts at once, and again after each death. One thread at a time uses it; any thread may close it."""
+    """It starts at once, and again after each death. One thread at a time runs batches; any may do the rest."""
 
     def __init__(self, backend: str, threads: int, timeout: float, environment: Mapping[str, str] = {}) -> None:
         self._backend, self._timeout = backend, timeout
@@ -126,9 +127,18 @@ class Worker:
         self._life: _Life | None = _Life(backend, self._environment)
         self._info: BackendInfo | None = None
         self._closed = False
-        self._starting, self._using = threading.Lock(), threading.Lock()
+        self._starting = threading.Lock()
+        """No process starts after `close`."""
+        self._loading = threading.Lock()
+        """Only one thread waits for a new process's info."""
+        self._using = threading.Lock()
+        """A pipe is not closed while it is being read."""
 
-    def _ready(self, *, retry: bool = True) -> tuple[_Life, "BackendInfo"]:
+    def _ready(self) -> tuple[_Life, "BackendInfo"]:
+        with self._loading:
+            return self._load(retry=True)
+
+    def _load(self, *, retry: bool) -> tuple[_Life, "BackendInfo"]:
         with self._starting:
             if self._closed:
                 raise BackendUnavailableError("the worker has been closed")
@@ -142,7 +152,7 @@ class Worker:
             cause = ("it took too long" if hung else "") + self._bury(hung=hung)
             # Something outside may have killed it, which says nothing about the backend.
             if retry and not hung:
-                return self._ready(retry=False)
+                return self._load(retry=False)
             raise BackendUnavailableError(f"the backend {self._backend} failed to load: {cause}") from None
         if isinstance(answer, UsageError):
             self._bury(patience=0)

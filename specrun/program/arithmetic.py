@@ -91,6 +91,8 @@ def _power(base: Number, exponent: Number) -> Number:
     if isinstance(base, Complex) or isinstance(exponent, Complex):
         raise InvalidValueError("a power takes real numbers")
     if isinstance(base, float) or isinstance(exponent, float) or exponent.denominator != 1:
+        if -math.inf < base < 0 and isinstance(exponent, Fraction):
+            raise InvalidValueError("a negative number has no fractional power")
         with np.errstate(all="ignore"):
             return float(np.float64(to_float(base)) ** to_float(exponent))
     _check_size((_size(Fraction(base)) - 1) * abs(to_integer(exponent)))

@@ -48,6 +48,8 @@ def read_compute(
     writer = _Writer(text, inputs, scope, definitions, [MOST_STEPS])
     try:
         outputs = writer.write()
+    except RecursionError:
+        raise InvalidValueError("the program is nested too deeply") from None
     except RejectedError as rejection:
         builder = writer.builder
         return Computation(builder, {"result": builder.symbols[-1]}, ("result",), rejection)
@@ -212,7 +214,10 @@ class _Writer(Evaluator):
             value = self.value(keyword.value)
             if keyword.arg is None and not isinstance(value, Mapping):
                 raise InvalidValueError("** takes a mapping from the matrix")
-            keywords.update(value if keyword.arg is None else {keyword.arg: value})
+            more = value if keyword.arg is None else {keyword.arg: value}
+            if repeated := sorted(keywords.keys() & more.keys()):
+                raise InvalidValueError(f"{repeated[0]} is given twice")
+            keywords.update(more)
         if not isinstance(name, str):
             raise InvalidValueError("only an op can be called")
         if name in FUNCTIONS and not keywords and not any(self._is_tensor(x) or isinstance(x, Word) for x in arguments):

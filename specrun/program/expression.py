@@ -107,7 +107,10 @@ def evaluate(text: str, scope: Scope) -> Any:
     statements, tokens = parse(text)
     if len(statements) != 1 or not isinstance(statements[0], ast.Expr):
         raise InvalidValueError(f"expected one expression, not {text[:80]!r}" if statements else "a value is missing")
-    return Evaluator(tokens, scope).value(statements[0].value)
+    try:
+        return Evaluator(tokens, scope).value(statements[0].value)
+    except RecursionError:
+        raise InvalidValueError("an expression is nested too deeply") from None
 
 
 def same(a: Any, b: Any) -> bool:

@@ -118,6 +118,9 @@ class SpecRunner:
 
     def result_of(self, item: SpecItem) -> Result:
         """Under xdist nobody knows which item comes next, and a plugin may ask for one again: those run singly."""
+        if (info := self._session.infos[item.backend]).simulated:
+            item.user_properties.append(("simulated", info.hardware))
+            self._status.simulated.add(f"{item.backend} is a simulated {info.hardware}")
         if self._stream is None and not hasattr(self._config, "workerinput"):
             ours = [other for other in item.session.items if isinstance(other, SpecItem)]
             ours = [other for other in ours if not other.get_closest_marker("skip")]

@@ -1,4 +1,4 @@
-"""Giving pytest the command line's exit status, where its own would be another."""
+"""What holds for the whole run: the command line's exit status, and which backends were simulated."""
 
 from typing import Any
 
@@ -13,12 +13,17 @@ class Status:
         """The backends of the selected cases."""
         self.checked: set[str] = set()
         """The backends on which some case was not skipped."""
+        self.simulated: set[str] = set()
         self.has_other_tests = False
         self.has_bad_spec = False
 
     def merge(self, output: dict[str, Any]) -> None:
         for name, value in output.items():
             setattr(self, name, getattr(self, name) | value)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in sorted(self.simulated):
+            terminalreporter.write_line(line, yellow=True)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -19,7 +19,7 @@ from specrun.spec.expectations import read_expectations
 from specrun.spec.matrix import Combination, Matrix
 from specrun.spec.nodes import Fields, LocatedError, Node, Text
 from specrun.spec.parts import FaultyError, Part, read_all
-from specrun.spec.settings import is_ruled_out, read_gate, read_mode, read_requirement
+from specrun.spec.settings import is_ruled_out, read_gate, read_mode, read_requirement, read_tags
 from specrun.spec.tensors import TensorReader, crossed
 from specrun.tensors.each import Each
 from specrun.tensors.tensor import TensorSpec
@@ -59,7 +59,7 @@ class Expansion:
             self._part(lambda scope: read_mode(self._merged("mode", "mode", scope)), "mode"),
             self._part(lambda scope: read_requirement(self._merged("requires", "requirement", scope)), "requires"),
             self._optional("unless", read_gate, None),
-            self._optional("tags", lambda tags: tuple(tag.text() for tag in tags.one_or_many() if tag.text()), ()),
+            self._optional("tags", read_tags, ()),
             self._optional("seed", lambda seed: seed.integer(0), 0),
             self._optional("table", lambda table: tuple(map(str, table.checked("table").fields())), ()),
         )
@@ -91,6 +91,9 @@ class Expansion:
                 faults += error.faults
                 if (faulty := faulty + 1) == _MOST_FAULTY_CASES:
                     return
+            except RecursionError:
+                faults.append(LocatedError(self.mark, "a list or mapping in the matrix holds itself"))
+                return
         if excluded == self.matrix.size:
             faults.append(LocatedError(self._nodes["exclude"].mark, "every case of the test is excluded"))
 

@@ -1,5 +1,6 @@
 """A test's matrix: its axes, their labels, and the view that one combination has of it."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -43,7 +44,7 @@ class Matrix:
             self._values.append(_axis_values(name, node))
             self.size *= len(self._values[-1])
             if self.size > most_cases:
-                raise TooManyCasesError
+                break
         if self.size > most_cases:
             raise TooManyCasesError
         self._other_words = other_words
@@ -182,13 +183,16 @@ def _choices(name: str, node: Node, values: Collection[Any]) -> list[Choice]:
     if isinstance(node, Fields):
         return [Choice(value, str(key), str(key)) for key, value in node.items()]
     items = node if isinstance(node, Items) else [node_for(value, node) for value in values]
-    choices = [Choice(item, _label(name, item, position)) for position, item in enumerate(items)]
-    seen = set()
-    for choice in choices:
-        if choice.label in seen:
-            raise LocatedError(choice.node.mark, f"two values of the axis {name} would both be called {choice.label!r}")
-        seen.add(choice.label)
-    return choices
+    labels = [_label(name, item, position) for position, item in enumerate(items)]
+    counts, choices = Counter(labels), {}
+    for position, (item, label) in enumerate(zip(items, labels)):
+        # In `axis: [none, 0]`, the position of one value reads like the number of the other.
+        if counts[label] > 1 and label not in (item, f"{name}{item}"):
+            label = f"{name}_{position}"
+        if label in choices:
+            raise LocatedError(item.mark, f"two values of the axis {name} would both be called {label!r}")
+        choices[label] = Choice(item, label)
+    return list(choices.values())
 
 
 def _label(name: str, node: Node, position: int) -> str:

@@ -141,7 +141,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> LocatedError:
         hint = "; indent with spaces, not tabs"
     elif "alias" in str(error.context):
         hint = "; put quotes around text that starts with *"
-    elif re.search(r"[\[{>]", line):
+    elif re.search(r"[\[{>]", line) and "nesting" not in str(error.problem):
         hint = _QUOTE_HINT
     elif "mapping values" in str(error.problem):
         hint = "; check the indentation, and put quotes around text that holds a colon"

@@ -49,8 +49,7 @@ def _explain(error: ValidationError, node: Any) -> Iterator[LocatedError]:
     if error.validator == "additionalProperties":
         for key in node:
             if key not in schema["properties"]:
-                hint = "; put a space after the colon" if ":" in key else did_you_mean(key, schema["properties"])
-                yield LocatedError(key.mark, f"unknown key {str(key)!r}{hint}")
+                yield LocatedError(key.mark, f"unknown key {str(key)!r}{_hint(key, node, schema['properties'])}")
     elif error.validator == "required":
         unknown = [key for key in node if key not in schema["properties"]]
         for key in schema["required"]:
@@ -69,5 +68,18 @@ def _explain(error: ValidationError, node: Any) -> Iterator[LocatedError]:
         yield LocatedError(node.mark, f"expected {wanted} in {name}, not {'nothing' if node == '' else found}")
     elif error.validator in ("minItems", "minProperties"):
         yield LocatedError(node.mark, f"{name} is empty")
+    elif error.validator == "maxProperties":
+        yield LocatedError(node.mark, "any_of stands alone; give each alternative its own keys")
     else:
         yield LocatedError(node.mark, error.message[:200])
+
+
+def _hint(key: str, node: Fields, known: dict[str, Any]) -> str:
+    if ":" in key:
+        return "; put a space after the colon"
+    for sibling in node:
+        if node[sibling] == "" and key in known.get(sibling, {}).get("properties", ()):
+            return f"; indent it further, under {sibling}"
+    if node[key] == "":
+        return did_you_mean(key, known) + " (a value that holds a comma needs quotes)" * (not key.isidentifier())
+    return did_you_mean(key, known)

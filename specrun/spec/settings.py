@@ -1,12 +1,12 @@
-"""Reading `requires`, `when`, `unless` and `mode`."""
+"""Reading `tags`, `requires`, `when`, `unless` and `mode`."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 from specrun.backends.base import ARCHITECTURES, DEVICES, FEATURES
-from specrun.backends.registry import BUILTINS
+from specrun.backends.registry import BUILTINS, plugin_names
 from specrun.backends.requirements import Requirement, capability_matches
-from specrun.errors import did_you_mean
 from specrun.numerics.modes import PRECISIONS, Mode
 from specrun.ops import PUBLIC_OPS
 from specrun.program.insertion import FUSION, PLACES, Insertion
@@ -27,7 +27,7 @@ def read_requirement(entries: Mapping[str, Cursor]) -> Requirement | None:
 
     capability, memory, condition = map(entries.get, ("compute_capability", "memory", "if"))
     requirement = Requirement(
-        tuple(device.choice(DEVICES, "device") for device in each("device")),
+        tuple(map(_device, each("device"))),
         _capability(capability) if capability else None,
         tuple(_backend_name(backend) for backend in each("backend")),
         tuple(ARCHITECTURES[arch.choice(ARCHITECTURES, "architecture")] for arch in each("arch")),
@@ -36,6 +36,14 @@ def read_requirement(entries: Mapping[str, Cursor]) -> Requirement | None:
         (str(condition.node), condition.boolean()) if condition else None,
     )
     return requirement if entries else None
+
+
+def read_tags(cursor: Cursor) -> tuple[str, ...]:
+    tags = [tag for tag in cursor.one_or_many() if not tag.is_empty]
+    for tag in tags:
+        if "," in tag.text():
+            tag.fail(f"write several tags as a list: [{tag.text()}]")
+    return tuple(tag.text() for tag in tags)
 
 
 def read_gate(cursor: Cursor) -> Requirement | None:
@@ -60,18 +68,26 @@ def _capability(cursor: Cursor) -> str:
     return text
 
 
+def _device(cursor: Cursor) -> str:
+    if cursor.word().lower() == "gpu":
+        cursor.fail("name the kind of GPU: cuda, rocm, or [cuda, rocm]")
+    return cursor.choice(DEVICES, "device")
+
+
 def _backend_name(cursor: Cursor) -> str:
-    """Any name may be a plugin's, but one that is nearly a built-in's would skip its cases for ever."""
+    """Any name may be a plugin's, but a slip of the pen in a built-in's would skip its cases for ever."""
     name = cursor.word()
     family = name.partition(":")[0]
-    hint = did_you_mean(family, BUILTINS)
-    if family not in BUILTINS and hint.endswith("?") and not family.endswith(".py"):
-        from specrun.backends.registry import plugin_names
-
-        nearest = hint.split("'")[1]
-        if abs(len(nearest) - len(family)) <= 1 and family not in plugin_names():
-            cursor.fail(f"unknown backend {name!r}{hint}")
+    if family not in BUILTINS:
+        for builtin in BUILTINS:
+            if _is_slip(family.lower().removeprefix("py"), builtin) and family not in plugin_names():
+                cursor.fail(f"unknown backend {name!r}; did you mean {builtin!r}?")
     return name
+
+
+def _is_slip(word: str, meant: str) -> bool:
+    """The same letters in any order, or but for one that is left out or doubled."""
+    return set(word) <= set(meant) and len(meant) - 1 <= (Counter(word) & Counter(meant)).total() >= len(word) - 1
 
 
 def _memory(cursor: Cursor) -> int:

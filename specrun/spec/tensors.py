@@ -55,7 +55,9 @@ class TensorReader:
             own = (source.count(dtype),)
         shape = _shape(cursor, source, own, like, both_signs)
         spec = TensorSpec(name, dtype, shape, source, _puts(cursor.get("put"), dtype, shape), both_signs)
-        cursor.attempt(check_size, spec.type, isinstance(source, Each))
+        # An expected tensor is as large as its output, which has been checked, and may be streamed.
+        if like is None or spec.type.shape != like.shape:
+            cursor.attempt(check_size, spec.type, isinstance(source, Each))
         layout, constant, dynamic = map(cursor.get, ("layout", "constant", "dynamic"))
         spec = spec._replace(
             layout=_layout(layout, spec.type.rank) if layout else "contiguous",

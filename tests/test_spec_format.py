@@ -1,0 +1,402 @@
+"""Every spelling of the spec format, with the values that it must give."""
+
+import json
+import math
+import struct
+
+import ml_dtypes
+import numpy as np
+import pytest
+import yaml
+from jsonschema import Draft202012Validator
+from support import ROOT, kernels, load, run_all, run_one
+
+from specrun.backends.requirements import Requirement
+from specrun.checks import CHECKS
+from specrun.numerics.convert import bits_of
+from specrun.numerics.formats import DTYPES
+from specrun.tensors.tensor import build
+
+X = "inputs: {x: {dtype: float32, values: [1, 2]}}\ncompute: -x\n"
+NAN, INF = math.nan, math.inf
+
+
+def tensor(text, more="", **keywords):
+    (case,) = load(f"inputs:\n  x: {text}\ncompute: x\n{more}", **keywords)
+    return build(case.inputs[0], case.seed)
+
+
+def same(got, want):
+    want = np.array(want, got.dtype)
+    return got.shape == want.shape and got.tobytes() == want.tobytes()
+
+
+def names(matrix, more=""):
+    return [case.name for case in load(f"matrix: {matrix}\n{X}{more}")]
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("{dtype: float32, values: 2.1}", 2.1),
+        ("{dtype: float32, values: [[1, 2], [3, nan]]}", [[1, 2], [3, NAN]]),
+        ("{dtype: int8, values: [1, 2, 3, 4], shape: [2, 2]}", [[1, 2], [3, 4]]),
+        ("{dtype: float32, values: 2.5, shape: [2]}", [2.5, 2.5]),
+        ("{dtype: float32, values: []}", []),
+        ("{dtype: float32, values: [-0, -0.0, '-0', 0, +0]}", [-0.0, -0.0, -0.0, 0, 0]),
+        ("{dtype: float64, values: [1e-5, 1E-5, '1e-5', -.5, 5., 1_000, 010]}", [1e-5, 1e-5, 1e-5, -0.5, 5, 1000, 10]),
+        ("{dtype: float64, values: [NaN, .nan, .NaN, .inf, -.inf, +.Inf, -inf]}", [NAN] * 3 + [INF, -INF, INF, -INF]),
+        ("{dtype: float32, values: [0x1.8p-3, -0x1p-149, 0x10]}", [0.1875, -(2.0**-149), 16]),
+        ("{dtype: complex64, values: [1+2j, -1.5j, 3, 1 - 2j]}", [1 + 2j, complex(0, -1.5), 3, 1 - 2j]),
+        ("{dtype: bool, values: [true, False, TRUE, 0]}", [True, False, True, False]),
+        ("{dtype: uint64, values: [2**64 - 1]}", [2**64 - 1]),
+        ("{dtype: int4, values: [-8, 7]}", [-8, 7]),
+        ('{dtype: int32, values: "[1] * 2 + [3]"}', [1, 1, 3]),
+        ('{dtype: int32, values: "range(1, 6, 2)"}', [1, 3, 5]),
+        ("{dtype: float32, bits: 0x3f800000}", 1),
+        ("{dtype: float32, bits: 0 01111111 0000000000 1000000000000}", 1 + 2**-11),
+        ("{dtype: float16, bits: 0_01111_0000000000, shape: [2]}", [1, 1]),
+        ("{dtype: uint8, bits: [00111100, 0x01, '00000010']}", [60, 1, 2]),
+        ('{dtype: uint8, bits: "[00000010] * 2 + [0x03]"}', [2, 2, 3]),
+        ("{dtype: bfloat16, bits: [[0x3f80], [0x4000]]}", [[1], [2]]),
+        ("{dtype: float32, shape: [2, 1], fill: 1 + 2**-12}", [[1 + 2**-12]] * 2),
+        ("{dtype: float32, shape: [0, 3], fill: 1}", np.empty((0, 3))),
+        ("{dtype: float64, fill: 2 ** 0.5}", math.sqrt(2)),
+        # Through float64 first, this would be a tie and round down to 1.
+        ("{dtype: float32, fill: 1 + 2**-24 + 2**-80}", 1 + 2**-23),
+        ("{dtype: float32, arange: [0, 2, 0.5]}", [0, 0.5, 1, 1.5]),
+        ("{dtype: int32, arange: [6, 0, -1], shape: [2, 3]}", [[6, 5, 4], [3, 2, 1]]),
+        ("{dtype: float32, linspace: [0, 1, 5]}", [0, 0.25, 0.5, 0.75, 1]),
+        ("{dtype: int4, each: {from: -2, to: 1}}", [-2, -1, 0, 1]),
+        ("{dtype: float8_e5m2, each: {from: 1, to: 2}}", [1, 1.25, 1.5, 1.75, 2]),
+        ("{dtype: uint8, each: {step: 100}}", [0, 100, 200]),
+        ("{dtype: uint4, each: all}", range(16)),
+        ("{dtype: float32, shape: [3], fill: 1, put: {0: nan, -1: inf}}", [NAN, 1, INF]),
+        ("{dtype: float32, values: [0, 2], both_signs: true}", [0, 2, -0.0, -2]),
+    ],
+)
+def test_sources(text, want):
+    assert same(tensor(text).values, want)
+
+
+def test_special_values_and_midpoints():
+    special = tensor("{dtype: float16, each: special}").values
+    assert {0, 0x8000, 1, 0x0400, 0x7BFF, 0x7C00, 0xFC00, 0x7E00} <= set(bits_of(special).tolist())
+    around_ties = set(bits_of(tensor("{dtype: float32, each: {midpoints: bfloat16}}").values).tolist())
+    assert {0x3F807FFF, 0x3F808000, 0x3F808001, 0xBF808000} <= around_ties
+
+
+def test_each_inputs_are_crossed():
+    (case,) = load("inputs: {a: {dtype: int4, each: all}, b: {dtype: int4, each: all}}\ncompute: maximum(a, b)")
+    a, b = (build(spec, 0).values.tolist() for spec in case.inputs)
+    assert len(set(zip(a, b))) == len(a) == 256
+
+
+@pytest.mark.parametrize(
+    ("dtype", "random", "holds"),
+    [
+        ("float32", "{normal: [-5, 2]}", lambda x: abs(x.mean() + 5) < 0.2 and abs(x.std() - 2) < 0.2),
+        ("float32", "{uniform: [1, 2]}", lambda x: 1 <= x.min() < 1.01 and 1.99 < x.max() <= 2),
+        ("float32", "{log_uniform: [1e-10, 1e10]}", lambda x: 0.4 < (x < 1).mean() < 0.6 and x.min() > 0),
+        ("int8", "{integers: [-2, 2]}", lambda x: set(x.tolist()) == {-2, -1, 0, 1, 2}),
+        ("float16", "{normal: [0, 1e6]}", lambda x: x.max() == 65504),
+        ("float16", "bits", lambda x: np.isnan(x).any()),
+        ("complex64", "{normal: [0, 1]}", lambda x: (x.real != x.imag).all() and x.imag.std() > 0.9),
+    ],
+)
+def test_random(dtype, random, holds):
+    assert holds(tensor(f"{{dtype: {dtype}, shape: [2000], random: {random}}}").values)
+
+
+def test_random_values_follow_the_seed_and_nothing_else_of_the_test():
+    text = "{dtype: float32, shape: [4], random: {normal: [0, 1]}}"
+    first = tensor(text).values
+    assert same(tensor(text.replace("[0, 1]", "[0.0, 2/2]"), "seed: 0\ntags: [other]").values, first)
+    assert not same(tensor(text, "seed: 1").values, first)
+
+
+def test_table_rows_are_named_in_failures():
+    test = """
+    table:
+      ties round down: {in: 0x3f801000, half: 0x3f800000}
+      wrong on purpose: {in: 0x3f803000, half: 0x3f802000}
+    inputs: {x: {dtype: float32, column: in}}
+    compute: reduce_precision(x, 5, 10)
+    expect: [{equal: {to: {column: half}}}]
+    """
+    result = run_one(test)
+    assert result.outcome == "failed"
+    assert "wrong on purpose" in result.message and "ties round down" not in result.message
+
+
+def test_files(tmp_path):
+    data = np.arange(6, dtype=np.float32).reshape(2, 3)
+    np.save(tmp_path / "données.npy", np.asfortranarray(data.astype(">f8")))
+    np.savez_compressed(tmp_path / "d.npz", first=data, second=-data)
+    np.save(tmp_path / "raw.npy", data.astype(ml_dtypes.bfloat16))
+    header = json.dumps({"a.w": {"dtype": "BF16", "shape": [2, 3], "data_offsets": [0, 12]}}).encode()
+    payload = data.astype(ml_dtypes.bfloat16).tobytes()
+    (tmp_path / "m.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + payload)
+    for dtype, file, want in [
+        ("float32", "données.npy", data),
+        ("int8", "données.npy", data),
+        ("float32", "d.npz:second", -data),
+        ("bfloat16", "raw.npy", data),
+        ("bfloat16", "m.safetensors:a.w", data),
+        ("float32", "m.safetensors:a.w", data),
+    ]:
+        assert same(tensor(f"{{dtype: {dtype}, file: {file}}}", folder=tmp_path).values, want), file
+
+
+@pytest.mark.parametrize(
+    ("layout", "strides", "offset"),
+    [
+        ("contiguous", (12, 4, 1), 0),
+        ("transposed", (12, 1, 3), 0),
+        ("strided", (24, 8, 2), 0),
+        ("offset", (12, 4, 1), 1),
+        ("[2, 0, 1]", (3, 1, 6), 0),
+        ('"[2, 0, 1] if true else strided"', (3, 1, 6), 0),
+    ],
+)
+def test_layouts_reach_the_kernel(layout, strides, offset):
+    seen = []
+    backend = kernels(negative=lambda x: seen.append(x) or -x)
+    source = f"{{dtype: float32, shape: [2, 3, 4], arange: [0, 24, 1], layout: {layout}}}"
+    assert run_one(f"inputs: {{x: {source}}}\ncompute: -x", backend).outcome == "passed"
+    assert seen[0].ravel().tolist() == list(range(24))
+    assert (tuple(stride // 4 for stride in seen[0].strides), seen[0].ctypes.data % 64 // 4) == (strides, offset)
+
+
+def test_constant_and_dynamic():
+    assert tensor("{dtype: f32, values: [1], constant: True}").constant
+    assert tensor("{dtype: f32, values: [[1]], dynamic: true}").dynamic == (0, 1)
+    assert tensor("{dtype: f32, values: [[1]], dynamic: [0]}").dynamic == (0,)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        *[(name, name) for name in DTYPES],
+        *[("bf16", "bfloat16"), ("fp16", "float16"), ("f32", "float32"), ("half", "float16"), ("FP32", "float32")],
+        *[("torch.float16", "float16"), ("np.int8", "int8"), ("float16 if 1 < 2 else bf16", "float16")],
+    ],
+)
+def test_dtypes(spelling, name):
+    assert tensor(f"{{dtype: {spelling}, values: [1]}}").type.dtype.name == name
+
+
+@pytest.mark.parametrize(
+    ("matrix", "want"),
+    [
+        ('{d: [float32], k: "range(1, 4, 2)"}', ["t[float32-k1]", "t[float32-k3]"]),
+        ("{form: {plain: {ta: false}, transposed: {ta: true}}}", ["t[plain]", "t[transposed]"]),
+        ("{causal: [true, False]}", ["t[causal]", "t[no_causal]"]),
+        ("{shape: [[2, 3], [5]]}", ["t[2x3]", "t[5]"]),
+        ("{e: [1e-5, -1, 2**3, 0.5]}", ["t[e1e-5]", "t[e-1]", "t[e8]", "t[e0.5]"]),
+        ("{m: [{a: 1}, none, []]}", ["t[m0]", "t[m1]", "t[m2]"]),
+        ("{axis: [none, 0, 1]}", ["t[axis_0]", "t[axis0]", "t[axis1]"]),
+        ("{w: [SAME, in, x + y, sim:a100, größe]}", ["t[SAME]", "t[in]", "t[x + y]", "t[sim:a100]", "t[größe]"]),
+        ('{w: "[a, b] + [c]"}', ["t[a]", "t[b]", "t[c]"]),
+    ],
+)
+def test_ids(matrix, want):
+    assert names(matrix) == want
+
+
+@pytest.mark.parametrize(
+    ("exclude", "left"),
+    [
+        ("$d == float16 and $k == 1", ["fp16-k2", "int8-k1", "int8-k2"]),
+        ("$d in [half, bf16] or not $k > 1", ["int8-k2"]),
+        ("$d not in [int8]", ["int8-k1", "int8-k2"]),
+        ("[$k == 1, $d != int8]", ["int8-k2"]),
+        ("1 < $k <= 2 or $k is none", ["fp16-k1", "int8-k1"]),
+        ("$d == zebra or $k % 2 == 0", ["fp16-k1", "int8-k1"]),
+    ],
+)
+def test_exclude(exclude, left):
+    assert names("{d: [fp16, int8], k: [1, 2]}", f"exclude: {exclude}") == [f"t[{label}]" for label in left]
+
+
+def test_an_axis_stands_for_any_whole_value():
+    test = """
+    matrix:
+      i: [1]
+      op: [negative]
+      all: {one: {x: {dtype: float32, values: [1, 2], put: {$i: 5}}}}
+      mode: [{precision: tf32}]
+      check: [{equal: {to: {values: [-1, -5]}}}]
+      needs: [{device: cpu}]
+    requires: $needs
+    seed: $i
+    tags: [$op]
+    inputs: $all
+    mode: $mode
+    compute: $op(x)
+    expect: [$check]
+    """
+    result = run_one(test)
+    assert (result.outcome, result.mode["precision"], result.seed, result.tags) == ("passed", "tf32", 1, ("negative",))
+
+
+def test_binary_digits_survive_an_expression():
+    more = "matrix: {a: [00000010], b: [0000 0011]}"
+    assert same(tensor('{dtype: uint8, bits: "[$a, $b] if $a > 0 else []"}', more).values, [2, 3])
+
+
+def test_defaults_merge_entry_by_entry():
+    top = """
+    defaults:
+      tags: [a]
+      matrix: {k: [1, 2], op: [sin]}
+      exclude: $op == sin
+      requires: {device: cpu, arch: x86_64}
+      mode: {precision: tf32, deterministic: false}
+      inputs: {x: {dtype: f32, fill: 1}, y: {dtype: f32, fill: 2}}
+      compute: x + y
+    """
+    own = """
+    tags: [b]
+    matrix: {k: [3], op: [sinh]}
+    requires: {device: [cuda, rocm]}
+    mode: {precision: bf16}
+    inputs: {y: {dtype: f32, values: [5]}}
+    """
+    (case,) = load(own, top)
+    assert (case.name, case.tags, case.mode[:2]) == ("t[k3-sinh]", ("b",), ("bf16", False))
+    assert case.requires == Requirement(device=("cuda", "rocm"), arch=("x86_64",))
+    assert [build(spec, 0).values.tolist() for spec in case.inputs] == [1, [5]]
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        *[("device: cpu", True), ("device: [cuda, rocm]", False), ('compute_capability: ">=8.0,<9"', False)],
+        *[("backend: [jax, numpy]", True), ("backend: torch", False), ("arch: [x86_64, aarch64]", True)],
+        *[("features: autodiff", True), ("features: [autodiff, compiler]", False), ("memory: 1 MiB", True)],
+        *[("memory: 8000 GiB", False), ("if: 1 < 2", True), ("if: false", False), ("device: cpu, if: false", False)],
+    ],
+)
+def test_gates(condition, holds):
+    met, unmet = ("passed", "skipped") if holds else ("skipped", "passed")
+    assert run_one(f"{X}requires: {{{condition}}}").outcome == met
+    assert run_one(f"{X}unless: {{{condition}}}").outcome == unmet
+    assert run_one(f"{X}expect: [{{equal: {{}}, when: {{{condition}}}}}]").outcome == met
+    assert run_one(f"{X}expect: [{{equal: , unless: {{{condition}}}}}]").outcome == unmet
+
+
+def test_a_combination_that_its_condition_skips_need_not_make_sense():
+    test = "matrix: {d: [float32, int8]}\ninputs: {x: {dtype: $d, values: [1]}}\n"
+    for rest in (
+        "compute: exp(x)\nrequires: {if: $d != int8}",
+        "compute: exp(x)\nunless: {if: $d == int8}",
+        "compute: -x\nexpect: [{close: {to: {values: [-1.1]}, atol: 1}, when: {if: $d != int8}}]",
+    ):
+        results = run_all(test + rest)
+        assert [result.outcome for result in results] == ["passed", "skipped"]
+        assert "int8" in results[1].message
+
+
+@pytest.mark.parametrize(
+    ("compute", "want"),
+    [
+        ("(x + 1) * x - x / 2", "[[1.5, 5], [10.5, 18]]"),
+        ("2 ** x", "[[2, 4], [8, 16]]"),
+        ("x @ x", "[[7, 10], [15, 22]]"),
+        ("x >= 3", "[[false, false], [true, true]]"),
+        ("x[1:3, ::2]", "[[3]]"),
+        ("x[-1, ...]", "[3, 4]"),
+        ("where(x == 2, -x, 0)", "[[0, -2], [0, 0]]"),
+        ("max(x, axis=0, keepdims=True)", "[[3, 4]]"),
+        ("sum(x, axis=None)", "10"),
+        ("cast(x, torch.int8)", "[[1, 2], [3, 4]]"),
+        ("concat([x[0], x[1]])", "[1, 2, 3, 4]"),
+        ("reshape(x, [1] * 2 + [4])", "[[[1, 2, 3, 4]]]"),
+        ("|\n  x = x + 1  # again\n\n  x = x * 2", "[[4, 6], [8, 10]]"),
+        ("|\n  y, h = both(x, x)\n  dx = vjp(y, [x], h)", "[[16, 64], [144, 256]]"),
+    ],
+)
+def test_compute(compute, want):
+    top = "define:\n  both(a, b): |\n    h = a + b\n    y = h * h\n    return y, h"
+    test = f"inputs: {{x: {{dtype: f32, values: [[1, 2], [3, 4]]}}}}\ncompute: {compute}\n"
+    assert run_one(f"{test}expect: [{{equal: {{to: {{values: {want}}}}}}}]", top=top).outcome == "passed"
+
+
+def test_all_values_of_the_last_line_are_outputs_and_a_check_may_name_any_value():
+    test = "inputs: {x: {dtype: f32, values: [1]}}\ncompute: |\n  h = -x\n  a, b = abs(h), h + h\n"
+    assert [check["output"] for check in run_one(test).checks] == ["a", "b"]
+    assert [check["output"] for check in run_one(f"{test}expect: [{{equal: , output: [h, a]}}]").checks] == ["h", "a"]
+
+
+@pytest.mark.parametrize(
+    ("passing", "failing"),
+    [
+        ("equal", "{equal: {to: {values: [-1, 2]}}}"),
+        ("{equal: {to: reference, nan: exact}}", "{equal: {to: x}}"),
+        ("{equal: {to: {any_of: [x, {arange: [-1, -3, -1]}]}}}", "{equal: {to: {any_of: [x, {fill: -1}]}}}"),
+        ("{close: {to: {fill: -1.5}, atol: 0.5}}", "{close: {to: {fill: -1.5}, rtol: 0.3}}"),
+        (
+            "{close: {to: {fill: -1.5}, atol: 0.3, rtol: 0.2, rule: sum}}",
+            "{close: {to: {fill: -1.5}, atol: 0.3, rtol: 0.2, rule: either}}",
+        ),
+        ("{close: {to: {bits: [0xbf800001, 0xc0000000]}, ulp: 1}}", "{close: {to: {fill: -1}, ulp: 1}}"),
+        ("{close: {preset: torch}}, {close: {preset: tensorflow}}", "{close: {to: x, preset: xla}}"),
+        ("{not_close: {to: x, atol: 1}}", "{not_close: {rtol: 1e-5}}"),
+        ("{shape: [2]}", "{shape: [3]}"),
+        ("accurate, {gradient: {wrt: [x]}}, {invariant: [rerun, layout, {batch: [x]}]}", "{raises: {kind: shape}}"),
+    ],
+)
+def test_checks(passing, failing):
+    assert run_one(f"{X}expect: [{passing}]").outcome == "passed"
+    assert run_one(f"{X}expect: [{failing}]").outcome == "failed"
+
+
+def test_options_are_kept_under_their_backends():
+    mode = "mode: {options: {torch: {onednn: false}, inductor: {emulate_precision_casts: true}, mine: {tile: 8}}}"
+    (case,) = load(X + mode)
+    assert case.mode.options == (
+        ("torch", "onednn", False),
+        ("inductor", "emulate_precision_casts", True),
+        ("mine", "tile", 8),
+    )
+    assert run_one(X + mode).outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    ("place", "ops", "steps"),
+    [
+        ("op_inputs", "[negative]", "abs R negative sum"),
+        ("op_inputs", "[fusion]", "R abs negative sum"),
+        ("op_outputs", "[abs]", "abs R negative sum"),
+        ("op_outputs", "[abs, sum]", "abs R negative sum R"),
+        ("unfused_op_outputs", "[abs, sum]", "abs negative sum R"),
+        ("unfused_op_outputs", "[fusion]", "abs negative R sum"),
+        ("fusion_inputs_by_content", "[negative]", "R abs negative sum"),
+        ("fusion_outputs_by_content", "[abs]", "abs negative R sum"),
+        ("fusion_outputs_by_content", "[sum]", "abs negative sum"),
+    ],
+)
+def test_insertion(place, ops, steps):
+    test = f"""
+    inputs: {{x: {{dtype: float32, values: [1 + 2**-20]}}}}
+    compute: sum(-abs(x))
+    mode: {{insert: {{exponent_bits: 5, mantissa_bits: 10, at: {place}, ops: {ops}}}}}
+    expect: [{{equal: {{to: {{values: {"-1" if "R" in steps else "-1 - 2**-20"}}}}}}}]
+    """
+    (case,) = load(test)
+    assert " ".join(step.op for step in case.program.steps).replace("reduce_precision", "R") == steps
+    assert run_one(test).outcome == "passed"
+
+
+def test_the_schema_serves_an_editor():
+    """An editor reads YAML's own numbers and booleans, where the loader reads text."""
+    schema = json.loads((ROOT / "schema" / "spec.schema.json").read_text())
+    Draft202012Validator.check_schema(schema)
+    assert schema["$defs"]["check"]["properties"].keys() - {"output", "when", "unless"} == CHECKS.keys()
+    validator = Draft202012Validator(schema)
+    for file in (ROOT / "specs").glob("*/*.yaml"):
+        document = yaml.load(file.read_bytes(), yaml.CSafeLoader)
+        if "specrun" in document:
+            assert [error.message for error in validator.iter_errors(document)] == [], file
+    assert not validator.is_valid({"specrun": 1, "tests": [{"name": "t", "computes": "x"}]})
