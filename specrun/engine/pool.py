@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from specrun.engine.result import Result
 from specrun.engine.worker import Runner
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from specrun.engine.sweep.plan import Task
 
 _LARGEST_BATCH = 128
+_turns: WeakKeyDictionary[Runner, threading.Lock] = WeakKeyDictionary()
+"""A thread of the run before may still be waiting for a worker to start, and only one may use a runner at a time."""
 
 
 def core_count() -> int:
@@ -46,15 +49,19 @@ class _Backlog:
             self._changed.notify_all()
 
 
-def run_on(runners: Sequence[Runner], tasks: Sequence["Task"]) -> Iterator[tuple["Task", Result]]:
+def run_on(
+    runners: Sequence[Runner], tasks: Sequence["Task"], hardware: str | None = None
+) -> Iterator[tuple["Task", Result]]:
     """Results as they finish. The runners work ahead of the caller, each driven by a thread.
 
-    Once a part of a sweep has crashed, those that have not begun are dropped: each might hang for as long.
+    Once a part of a sweep has crashed, those that have not begun are dropped: each might hang for as long. A runner
+    that turns out to have other `hardware` than that named takes nothing.
     """
     backlog, crashed = _Backlog(tasks, len(runners)), set[str]()
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for runner in runners:
-        threading.Thread(target=_drive, args=(runner, backlog, crashed, finished.put), daemon=True).start()
+        work = runner, _turns.setdefault(runner, threading.Lock()), hardware, backlog, crashed, finished.put
+        threading.Thread(target=_drive, args=work, daemon=True).start()
     try:
         for _ in tasks:
             if isinstance(item := finished.get(), BaseException):
@@ -65,17 +72,31 @@ def run_on(runners: Sequence[Runner], tasks: Sequence["Task"]) -> Iterator[tuple
         backlog.abandon()
 
 
-def _drive(runner: Runner, backlog: _Backlog, crashed: set[str], report: Callable[[Any], None]) -> None:
+def _drive(
+    runner: Runner,
+    turn: threading.Lock,
+    hardware: str | None,
+    backlog: _Backlog,
+    crashed: set[str],
+    report: Callable[[Any], None],
+) -> None:
     try:
-        while runner.info() and (taken := backlog.take()):
-            batch, done = [task for task in taken if not crashed or task.id not in crashed], 0
-            for _ in range(len(taken) - len(batch)):
-                report(None)
-            for result in runner.run(batch) if batch else ():
-                if result.outcome == "crashed":
-                    crashed.add(result.id)
-                report((batch[done], result))
-                done += 1
-            backlog.give_back(batch[done:])
+        with turn:
+            # Asking for the info waits for a worker to start, during which it should hold no batch.
+            while hardware in (runner.info().hardware, None) and (taken := backlog.take()):
+                backlog.give_back(_run_batch(runner, taken, crashed, report))
     except BaseException as error:
         report(error)
+
+
+def _run_batch(runner: Runner, taken: list["Task"], crashed: set[str], report: Callable[[Any], None]) -> list["Task"]:
+    """The answer is the tasks that are left."""
+    batch, done = [task for task in taken if not crashed or task.id not in crashed], 0
+    for _ in range(len(taken) - len(batch)):
+        report(None)
+    for result in runner.run(batch) if batch else ():
+        if result.outcome == "crashed":
+            crashed.add(result.id)
+        report((batch[done], result))
+        done += 1
+    return batch[done:]

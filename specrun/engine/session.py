@@ -171,7 +171,7 @@ class Session:
 
         sweeps = {id(case): Sweep(case, names, self.settings.shard) for case in cases if is_streamed(case)}
         tasks: list[Task] = [x for case in cases for x in (sweeps[id(case)].parts if id(case) in sweeps else (case,))]
-        crashed = []
+        crashed: list[Case] = []
         for task, result in self._finished(names[0], tasks, all_workers=bool(sweeps)):
             if not isinstance(task, Part):
                 yield task, self._completed(task, result, self.infos[names[0]])
@@ -197,8 +197,7 @@ class Session:
             yield from zip(tasks, runners[0].run(tasks))
             return
         # Which cases apply, and what is known to fail, was decided for the first GPU's kind.
-        alike = [runner for runner in runners if info.devices == 1 or runner.info().hardware == info.hardware]
-        yield from run_on(alike, tasks)
+        yield from run_on(runners, tasks, info.hardware if info.devices > 1 and self._cluster is None else None)
         while len(self.backends) > 1 and len(runners) > 1 and len(tasks) > 1:
             runners.pop().close()
 

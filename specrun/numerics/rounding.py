@@ -10,7 +10,7 @@ import numpy as np
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat
 from specrun.numerics.spans import BLOCK, in_spans
 
-_EXPONENT_FIELDS = {8: np.array(0x7FF << 52, np.uint64), 4: np.array(0xFF << 23, np.uint32)}
+_EXPONENT_FIELDS: dict[int, Array] = {8: np.array(0x7FF << 52, np.uint64), 4: np.array(0xFF << 23, np.uint32)}
 _TOP_BINADES = {8: 2.0**1023, 4: 2.0**127}
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from specrun.numerics.formats import Array, Shape
 from specrun.ops.base import require
 
+_PIECE_ELEMENTS, _LEAST_POSITIONS = 1 << 18, 128
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -40,56 +42,93 @@ class Geometry:
         return _arranged((self.batch, *self.out_size, self.out_channels), self.data_axes)
 
     def forward(self, x: Array, w: Array) -> Array:
-        x, w = self._padded(self._grouped(x)), self._grouped_filter(w)
-        total = np.zeros((self.groups, self._positions, w.shape[-1]), np.result_type(x, w))
-        for tap, window in self._windows():
-            total += self._rows(x[window]) @ w[tap]
-        return self._ungrouped(total.reshape(self.groups, self.batch, *self.out_size, w.shape[-1]))
+        patches, w = self._patches(x), self._filter_matrices(w)
+        total = np.empty((self.groups, self.batch, *self.out_size, w.shape[-1]), np.result_type(x, w))
+        for piece in self._pieces():
+            np.matmul(self._rows(patches[piece]), w, out=self._rows(total[piece]))
+        return self._ungrouped(total)
 
     def backprop_input(self, w: Array, grad: Array) -> Array:
-        grad, w = self._rows(self._grouped(grad)), self._grouped_filter(w)
-        padded = [size + sum(pads) for size, pads in zip(self.size, self.padding)]
-        total = np.zeros((self.groups, self.batch, *padded, w.shape[-2]), np.result_type(grad, w))
-        for tap, window in self._windows():
-            total[window] += (grad @ w[tap].mT).reshape(total[window].shape)
-        return self._ungrouped(total[:, :, *(slice(low, low + n) for n, (low, _) in zip(self.size, self.padding))])
+        grad, w = self._grouped(grad), self._filter_matrices(w)
+        total = np.zeros(self._padded_shape, np.result_type(grad, w))
+        patches = self._windows(total)
+        by_tap = np.ascontiguousarray(
+            w.reshape(self.groups, math.prod(self.kernel), total.shape[-1], w.shape[-1]).transpose(1, 0, 3, 2)
+        )
+        for piece in self._pieces():
+            rows, target = self._rows(grad[piece]), patches[piece]
+            for tap, matrices in zip(itertools.product(*map(range, self.kernel)), by_tap):
+                # Windows overlap, but the elements that one tap meets do not.
+                met = target[(slice(None),) * (2 + len(tap)) + tap]
+                met += (rows @ matrices).reshape(met.shape)
+        return self._ungrouped(total[self._interior])
 
     def backprop_filter(self, x: Array, grad: Array) -> Array:
-        x, grad = self._padded(self._grouped(x)), self._rows(self._grouped(grad))
-        taps = np.stack([self._rows(x[window]).mT @ grad for _, window in self._windows()])
-        merged = taps.swapaxes(1, 2).reshape(*self.kernel, x.shape[-1], self.out_channels)
-        return merged.transpose(np.argsort(self.filter_axes))
+        patches, grad = self._patches(x), self._grouped(grad)
+        inputs = self.in_channels // self.groups
+        total = np.zeros((self.groups, math.prod(self.kernel) * inputs, grad.shape[-1]), np.result_type(x, grad))
+        for piece in self._pieces():
+            total += self._rows(patches[piece]).mT @ self._rows(grad[piece])
+        merged = total.swapaxes(0, 1).reshape(*self.kernel, inputs, self.out_channels)
+        return merged.transpose(_inverse(self.filter_axes))
 
     @property
-    def _positions(self) -> int:
-        return self.batch * math.prod(self.out_size)
+    def _padded_shape(self) -> Shape:
+        padded = (size + sum(pads) for size, pads in zip(self.size, self.padding))
+        return (self.groups, self.batch, *padded, self.in_channels // self.groups)
 
-    def _windows(self) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
-        """Each tap of the filter, and the elements of the grouped, padded input that it meets."""
-        for tap in itertools.product(*map(range, self.kernel)):
-            spans = zip(tap, self.dilations, self.strides, self.out_size)
-            yield tap, (slice(None), slice(None), *(slice(t * d, t * d + n * s, s) for t, d, s, n in spans))
+    @property
+    def _interior(self) -> tuple[slice, ...]:
+        return (slice(None), slice(None), *(slice(low, low + n) for n, (low, _) in zip(self.size, self.padding)))
 
-    def _rows(self, grouped: Array) -> Array:
-        return grouped.reshape(self.groups, self._positions, grouped.shape[-1])
+    def _pieces(self) -> Iterator[tuple[slice, ...]]:
+        """Stretches of the output, over the batch and the first spatial axis, whose patches fit in the cache."""
+        in_line = math.prod((*self.out_size[1:], *self.kernel)) * max(self.in_channels, 1)
+        lines = max(_PIECE_ELEMENTS // in_line, -(-_LEAST_POSITIONS // math.prod(self.out_size[1:])))
+        images = max(lines // self.out_size[0], 1)
+        for image, line in itertools.product(range(0, self.batch, images), range(0, self.out_size[0], lines)):
+            yield slice(None), slice(image, image + images), slice(line, line + lines)
+
+    def _patches(self, x: Array) -> Array:
+        x = self._grouped(x)
+        if any(map(any, self.padding)) or not x.flags.c_contiguous:
+            inner, x = x, np.zeros(self._padded_shape, x.dtype)
+            x[self._interior] = inner
+        return self._windows(x)
+
+    def _windows(self, padded: Array) -> Array:
+        """A view of a contiguous input with the axes group, batch, output position, tap and channel."""
+        group, image, *space, channel = padded.strides
+        steps = (stride * by for factors in (self.strides, self.dilations) for stride, by in zip(space, factors))
+        shape = (self.groups, self.batch, *self.out_size, *self.kernel, padded.shape[-1])
+        if not padded.size:
+            return np.zeros(shape, padded.dtype)
+        return np.ndarray(shape, padded.dtype, padded, 0, (group, image, *steps, channel))
+
+    def _rows(self, piece: Array) -> Array:
+        """For each group, a matrix with a row for each output position."""
+        end = 2 + len(self.kernel)
+        return piece.reshape(self.groups, math.prod(piece.shape[1:end]), math.prod(piece.shape[end:]))
 
     def _grouped(self, x: Array) -> Array:
         """To the axes group, batch, space and channel."""
         x = x.transpose(self.data_axes)
-        return np.moveaxis(x.reshape(*x.shape[:-1], self.groups, x.shape[-1] // self.groups), -2, 0)
+        split = x.reshape(*x.shape[:-1], self.groups, x.shape[-1] // self.groups)
+        return split.transpose(x.ndim - 1, *range(x.ndim - 1), x.ndim)
 
     def _ungrouped(self, x: Array) -> Array:
-        merged = np.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], self.groups * x.shape[-1])
-        return merged.transpose(np.argsort(self.data_axes))
+        merged = x.transpose(*range(1, x.ndim - 1), 0, -1).reshape(*x.shape[1:-1], self.groups * x.shape[-1])
+        return merged.transpose(_inverse(self.data_axes))
 
-    def _grouped_filter(self, w: Array) -> Array:
-        """To the axes space, group, input and output."""
+    def _filter_matrices(self, w: Array) -> Array:
+        """For each group, a matrix with a row for each tap and input channel."""
         w = w.transpose(self.filter_axes)
-        split = w.reshape(*w.shape[:-1], self.groups, self.out_channels // self.groups)
-        return np.ascontiguousarray(split.swapaxes(-3, -2))
+        split = w.reshape(math.prod(w.shape[:-1]), self.groups, self.out_channels // self.groups)
+        return np.ascontiguousarray(split.swapaxes(0, 1))
 
-    def _padded(self, x: Array) -> Array:
-        return np.pad(x, ((0, 0), (0, 0), *self.padding, (0, 0))) if any(map(any, self.padding)) else x
+
+def _inverse(axes: tuple[int, ...]) -> list[int]:
+    return list(map(axes.index, range(len(axes))))
 
 
 def _arranged(sizes: Shape, axes: tuple[int, ...]) -> Shape:

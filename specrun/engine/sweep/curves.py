@@ -23,13 +23,13 @@ SMALLEST_WAVE = 2.0**-10
 """Nearer to zero, the sum of two products has too few correct digits."""
 
 
-def polynomials(values: Array, ulp: Array) -> tuple[Array, Array]:
-    """From the values at the probes: each row's coefficients of `POWERS`, and whether they are good enough."""
-    middle = values[:, _DEGREE + 1, None]
-    coefficients = (values[:, 1::2] - middle) @ _TO_COEFFICIENTS
-    coefficients[:, :1] += middle
-    misses = np.abs(coefficients @ POWERS[:, PROBES] - values)
-    return coefficients, (misses <= ulp[:, None] * (SLACK / 8)).all(1)
+def polynomials(values: Array, ulps: Array) -> tuple[Array, Array]:
+    """Each row's coefficients of `POWERS`, and whether they will do, from its column of values at the probes."""
+    middle = values[_DEGREE + 1]
+    coefficients = (values[1::2] - middle).T @ _TO_COEFFICIENTS
+    coefficients[:, 0] += middle
+    misses = np.abs(POWERS[:, PROBES].T @ coefficients.T - values)
+    return coefficients, ((misses <= ulps * (SLACK / 8)) & (ulps == ulps[0])).all(0)
 
 
 def waves(op: str, first: Array) -> Array:

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from specrun.engine.result import Result
+from specrun.engine.result import Outcome, Result
 from specrun.engine.sweep.block import inputs_between
 from specrun.engine.sweep.plan import Part, size_of
 from specrun.engine.sweep.tally import Tally
 from specrun.engine.verdicts import conclude
 from specrun.errors import UsageError
 
-_GRAVITY = ("crashed", "failed", "skipped")
+_GRAVITY: tuple[Outcome, ...] = ("crashed", "failed", "skipped")
 
 
 def part_record(part: Part, tallies: Sequence[Tally]) -> dict[str, Any]:
@@ -62,8 +62,9 @@ class Joined:
             if result.failed and _GRAVITY[rank] != "skipped":
                 result.outcome, result.message = _GRAVITY[rank], f"{message}\n{result.message}"
             elif not result.failed:
-                result = replace(result, outcome=_GRAVITY[rank], message=message, checks=[], elements=None)  # type: ignore[arg-type]
-                result.max_ulp = None
+                result = replace(
+                    result, outcome=_GRAVITY[rank], message=message, checks=[], elements=None, max_ulp=None
+                )
         if keep_part:
             tallies = list(map(vars, self._tallies))
             result.part = {"spans": sorted(self._spans), "total": self._total, "tallies": tallies}

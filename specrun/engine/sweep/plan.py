@@ -17,9 +17,9 @@ from specrun.tensors.sources import Literal
 from specrun.tensors.tensor import TensorSpec
 
 _MOST_UNSTREAMED = 1 << 18
-_BLOCK, _FLOAT64_BLOCK = 1 << 20, 1 << 16
+_BLOCK, _FLOAT64_BLOCK = 1 << 21, 1 << 16
 """Elements in one call of the backend. Each float64 element goes through MPFR, which takes microseconds."""
-_BLOCKS_IN_PART = 4
+_BLOCKS_IN_PART = 2
 _MOST_PARTS = 1 << 18
 
 

@@ -8,6 +8,7 @@ error of each binade, and errors too near half an ULP to tell.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -30,9 +31,11 @@ from specrun.program import oracle
 from specrun.program.graph import Program
 from specrun.tensors.each import Each
 
-# How a row's values are found: not at all; one for the row; from a polynomial; by angle addition; from the oracle.
-_UNSCREENED, _FLAT, _SMOOTH, _WAVE, _DIRECT = range(5)
-_ROWS_AT_ONCE = 24
+# How a row's values are found: not at all; from a polynomial; by angle addition; from the oracle.
+_UNSCREENED, _SMOOTH, _WAVE, _DIRECT = range(4)
+# What is known of its correctly rounded results: nothing; all are NaN; all are one; their bits rise with the input's.
+_NO_PATTERN, _ALL_NAN, _LEVEL, _RAMP = range(4)
+_ROWS_AT_ONCE, _PATTERNED_ROWS_AT_ONCE = 24, 72
 _COMPOSITE_SHARE = 0.45
 """A composite's admitted error, counted in ULPs, changes by a factor of two within a binade."""
 
@@ -74,10 +77,12 @@ class Screen:
         self.kinds = np.full(self.rows, _UNSCREENED if is_composite else _DIRECT)
         self._units = np.ones(self.rows)
         """What rows must share to be worked together: the ULP of a polynomial, or the distance of a wave's inputs."""
+        self._patterns = np.full(self.rows, _NO_PATTERN)
         if is_even:
             self._find_curves()
         self.undecided = vague.all(1) & is_composite
-        self.kinds[(self.binades != last) | (vague.any(1) & ~self.undecided)] = _UNSCREENED
+        unfit = (self.binades != last) | (vague.any(1) & ~self.undecided)
+        self.kinds[unfit], self._patterns[unfit] = _UNSCREENED, _NO_PATTERN
 
     def _at_ends(self, rules: Rules, scale: Scale, share: float) -> tuple[Array, Array]:
         """The error in ULPs that is surely admitted in each row, and which of its ends are undecided."""
@@ -94,7 +99,8 @@ class Screen:
 
     def _find_curves(self) -> None:
         x = self._inputs[0]
-        values = self._values([x[:, PROBES]])
+        probed = np.ascontiguousarray(x[:, PROBES].T)
+        values = self._values([probed])
         ulps = spacing(values, self.dtype.format)
         in_steps = not isinstance(self.op, Elementwise) or self.op.jumps
         if self.op.name in ("sin", "cos"):
@@ -103,37 +109,59 @@ class Screen:
             self._waves = curves.waves(self.op.name, first)
             self.kinds[is_wave], self._units[is_wave] = _WAVE, (widen(x[:, 1]) - first)[is_wave]
         if not in_steps:
-            self._coefficients, fits = curves.polynomials(values, ulps[:, 0])
-            fits &= (ulps == ulps[:, :1]).all(1)
-            self.kinds[fits], self._units[fits] = _SMOOTH, ulps[fits, 0]
-        # Ops that go in steps are monotonic, and so is any op where it overflows; NaN reaches to an end of the axis.
-        stored = narrow(values, self.dtype)
-        self._levels, self._is_nan = bits_of(stored)[:, 0], np.isnan(values).all(1)
-        is_level = (bits_of(stored) == self._levels[:, None]).all(1) & (in_steps | np.isinf(stored[:, 0]))
-        self.kinds[is_level | self._is_nan] = _FLAT
-        self._units[is_level | self._is_nan] = self._is_nan[is_level | self._is_nan]
+            self._coefficients, fits = curves.polynomials(values, ulps)
+            self.kinds[fits], self._units[fits] = _SMOOTH, ulps[0, fits]
+        self._find_patterns(bits_of(probed), values, in_steps=in_steps)
 
-    def _runs(self) -> Iterator[tuple[int, float, slice]]:
-        changes = np.flatnonzero((self.kinds[1:] != self.kinds[:-1]) | (self._units[1:] != self._units[:-1])) + 1
-        edges = [0, *changes.tolist(), self.rows]
-        for start, stop in zip(edges, edges[1:]):  # noqa: RUF007
-            kind = int(self.kinds[start])
-            for rows in spans(start, stop, _ROWS_AT_ONCE if kind > _FLAT else self.rows):
-                yield kind, float(self._units[start]), rows
+    def _find_patterns(self, inputs: Array, values: Array, *, in_steps: bool) -> None:
+        """Rows whose results can be told without arithmetic, from the values at their probes.
+
+        An op that goes in steps is monotonic, and so is any op where it overflows. NaN reaches to an end of the axis.
+        A polynomial that stays within a quarter ULP of a line at the probes stays within half an ULP between them.
+        """
+        stored = narrow(values, self.dtype)
+        bits, errors = bits_of(stored), ulp_error(widen(stored), values, self.dtype)
+        self.pattern_errors, self.pattern_columns = errors.max(0), PROBES[errors.argmax(0)]
+        is_sure = in_steps | (self.kinds == _SMOOTH) & (self.pattern_errors < 0.25)
+        self._levels = bits[0]
+        if self.dtype is FLOAT32:
+            offsets = bits - inputs
+            self._offsets = offsets[0]
+            self._patterns[is_sure & (offsets == offsets[0]).all(0)] = _RAMP
+        self._patterns[(is_sure | np.isinf(stored[0])) & (bits == bits[0]).all(0)] = _LEVEL
+        self._patterns[np.isnan(values).all(0)] = _ALL_NAN
+
+    def _follows_pattern(self, got: Array, rows: slice) -> bool:
+        pattern = self._patterns[rows.start]
+        if pattern == _ALL_NAN:
+            return bool(np.isnan(got).all())
+        bits, wanted = bits_of(got), self._levels[rows]
+        if pattern == _RAMP:
+            bits, wanted = bits - bits_of(self._inputs[0][rows]), self._offsets[rows]
+        return bool((bits.min(1) == wanted).all() and (bits.max(1) == wanted).all())
 
     def sift(self, sieves: Sequence["Sieve"]) -> None:
         """Compare each backend's results with the values, which are computed once."""
         buffers = np.empty((2, _ROWS_AT_ONCE, ROW))
-        for kind, unit, rows in self._runs():
-            if kind == _FLAT:
+        for run in _runs(self.kinds, self._units, self._patterns):
+            kind, unit, has_pattern = self.kinds[run.start], self._units[run.start], self._patterns[run.start]
+            for stretch in spans(run.start, run.stop, _PATTERNED_ROWS_AT_ONCE):
+                others = []
                 for sieve in sieves:
-                    sieve.settle_level(rows, None if unit else self._levels[rows])
-            elif kind == _DIRECT:
-                values = self._values([x[rows] if x.size > 1 else x for x in self._inputs])
-                for sieve in sieves:
-                    sieve.settle(rows, ulp_error(widen(sieve.got[rows]), values, self.dtype), 1.0)
-            elif kind != _UNSCREENED:
-                self._sift_curve(sieves, kind, unit, rows, buffers[:, : rows.stop - rows.start])
+                    if has_pattern and self._follows_pattern(sieve.got[stretch], stretch):
+                        sieve.settle_pattern(stretch)
+                    else:
+                        others.append(sieve)
+                for rows in spans(stretch.start, stretch.stop, _ROWS_AT_ONCE) if others and kind else ():
+                    if kind == _DIRECT:
+                        self._sift_directly(others, rows)
+                    else:
+                        self._sift_curve(others, kind, float(unit), rows, buffers[:, : rows.stop - rows.start])
+
+    def _sift_directly(self, sieves: Sequence["Sieve"], rows: slice) -> None:
+        values = self._values([x[rows] if x.size > 1 else x for x in self._inputs])
+        for sieve in sieves:
+            sieve.settle(rows, ulp_error(sieve.got[rows].astype(np.float64), values, self.dtype), 1.0)
 
     def _sift_curve(self, sieves: Sequence["Sieve"], kind: int, unit: float, rows: slice, buffers: Array) -> None:
         values, powers = buffers[0], None
@@ -162,15 +190,9 @@ class Sieve:
         self._doubtful: list[Array] = [np.arange(screen.rows * ROW, got.size)]
         self._correctly_rounded = 0
 
-    def settle_level(self, rows: slice, patterns: Array | None) -> None:
-        """For rows that must hold one bit pattern each, or else only NaN."""
-        if patterns is None:
-            holds = np.isnan(self.got[rows]).all(1)
-        else:
-            bits = bits_of(self.got[rows])
-            holds = (bits.min(1) == patterns) & (bits.max(1) == patterns)
-        self._largest[rows][holds] = 0.0
-        self._correctly_rounded += int(np.count_nonzero(holds)) * ROW
+    def settle_pattern(self, rows: slice) -> None:
+        self._largest[rows], self._columns[rows] = self._screen.pattern_errors[rows], self._screen.pattern_columns[rows]
+        self._correctly_rounded += (rows.stop - rows.start) * ROW
 
     def settle(self, rows: slice, errors: Array, ulp: float) -> None:
         """An error that is NaN is in doubt."""
@@ -197,8 +219,7 @@ class Sieve:
     def finish(self, tally: Tally) -> Array:
         """Count the settled elements. The answer is the positions of all the others, in order."""
         screen, is_left = self._screen, self._largest < 0
-        starts = np.flatnonzero(np.append(True, screen.binades[1:] != screen.binades[:-1])).tolist()
-        worst = np.array([a + self._largest[a:b].argmax() for a, b in zip(starts, [*starts[1:], screen.rows])])
+        worst = np.array([run.start + self._largest[run].argmax() for run in _runs(screen.binades)])
         worst = worst[~is_left[worst]]
         doubtful = np.concatenate([*self._doubtful, worst * ROW + self._columns[worst]])
         in_left_row = np.append(is_left, False)[doubtful // ROW]
@@ -210,6 +231,12 @@ class Sieve:
             settled = ROW - np.bincount(left // ROW, minlength=screen.rows)[: screen.rows]
             tally.undecided += int(settled[screen.undecided].sum())
         return left
+
+
+def _runs(*labels: Array) -> Iterator[slice]:
+    """The stretches of rows in which none of the labels changes."""
+    changes = np.flatnonzero(np.any([label[1:] != label[:-1] for label in labels], 0)) + 1
+    return starmap(slice, pairwise([0, *changes.tolist(), len(labels[0])]))
 
 
 def _in_rows(flat: Array) -> Array:
