@@ -6,147 +6,35 @@
 import pickle
 from pathlib import Path
 
+from specrun.checks import CHECKS
 from specrun.errors import InvalidValueError, SpecError
 from specrun.ops import PUBLIC_OPS
 from specrun.program.expression import FUNCTIONS, evaluate
 from specrun.spec.loader import load_bytes
 from specrun.spec.matrix import Combination
 
-ATOMS = (
-    *(
-        [
-            "0",
-            "1",
-            "2",
-            "3",
-            "-1",
-            "-0",
-            "0.5",
-            "1e-5",
-            "1e400",
-            "2**70",
-            "0x1.8p-3",
-            "00111100",
-            "nan",
-            "inf",
-            "-inf",
-            "1j",
-            "true",
-            "false",
-            "none",
-            "[]",
-            "[1]",
-            "[2,3]",
-        ]
-    ),
-    *(
-        [
-            "[[1,2],[3,4]]",
-            "[[0,0],[1,1]]",
-            "float32",
-            "bf16",
-            "int8",
-            "bool",
-            "complex64",
-            "float8_e8m0fnu",
-            "uint4",
-            "'SAME'",
-            "all",
-            "special",
-        ]
-    ),
-    *(["x", "y", "h", "bits", "strided", "$k", "$d", "$m", "$m.a", "$m.b", "$absent", "...", "''"]),
-)
-SIGNS = ["+", "-", "*", "/", "//", "%", "**", "@", "==", "!=", "<", ">=", "and", "or", "in", "is", ",", ":"]
+
+def _words(text):
+    return tuple(text.split())
+
+
+ATOMS = _words("""
+    0 1 2 3 -1 -0 0.5 1e-5 1e400 2**70 0x1.8p-3 00111100 nan inf -inf 1j true false none [] [1] [2,3] [[1,2],[3,4]]
+    [[0,0],[1,1]] float32 bf16 int8 bool complex64 float8_e8m0fnu uint4 'SAME' all special x y h bits strided
+    $k $d $m $m.a $m.b $absent ... ''
+""")
+SIGNS = _words("+ - * / // % ** @ == != < >= and or in is , :")
 KEYWORDS = sorted({parameter.name for op in PUBLIC_OPS.values() for parameter in op.parameters})
 CALLED = (*PUBLIC_OPS, *FUNCTIONS, "vjp", "f", "$d")
-KEYS = [
-    "dtype",
-    "shape",
-    "values",
-    "bits",
-    "fill",
-    "random",
-    "arange",
-    "linspace",
-    "each",
-    "column",
-    "file",
-    "put",
-    "both_signs",
-    "layout",
-    "constant",
-    "dynamic",
-    "normal",
-    "uniform",
-    "log_uniform",
-    "integers",
-    "from",
-    "to",
-    "step",
-    "midpoints",
-    "any_of",
-    "rtol",
-    "atol",
-    "ulp",
-    "preset",
-    "rule",
-    "nan",
-    "output",
-    "when",
-    "unless",
-    "if",
-    "device",
-    "memory",
-    "backend",
-    "compute_capability",
-    "precision",
-    "options",
-    "insert",
-    "at",
-    "ops",
-    "exponent_bits",
-    "mantissa_bits",
-    "torch",
-    "wrt",
-    "kind",
-    "match",
-    "batch",
-    "accumulator",
-    "contains",
-    "built",
-    "a",
-    "0",
-    "-1",
-    "$k",
-]
-SOURCES = KEYS[2:11]
-CHECKS = [
-    "accurate",
-    "equal",
-    "close",
-    "not_close",
-    "shape",
-    "raises",
-    "gradient",
-    "invariant",
-    "flops",
-    "ir",
-    "engines",
-]
-TEST_KEYS = [
-    "description",
-    "tags",
-    "matrix",
-    "exclude",
-    "requires",
-    "unless",
-    "seed",
-    "table",
-    "mode",
-    "expect",
-    "inputs",
-]
+SOURCES = _words("values bits fill random arange linspace each column file")
+MODIFIERS = _words("put both_signs layout constant dynamic")
+OTHER_KEYS = _words("""
+    dtype shape normal uniform log_uniform integers from to step midpoints any_of rtol atol ulp preset rule nan output
+    when unless if device memory backend compute_capability precision options insert at ops exponent_bits
+    mantissa_bits torch wrt kind match batch accumulator contains built a 0 -1 $k
+""")
+KEYS = SOURCES + MODIFIERS + OTHER_KEYS
+TEST_KEYS = _words("description tags matrix exclude requires unless seed table mode expect inputs")
 
 
 def expression(pick, depth=2):
@@ -185,11 +73,11 @@ def spec(pick):
     if part == 0:
         test["inputs"] = f"{{x: {{dtype: {dtype}, {pick(SOURCES)}: {value(pick)}}}}}"
     elif part == 1:
-        test["inputs"] = f"{{x: {x[:-1]}, {pick(KEYS[11:16])}: {value(pick)}}}}}"
+        test["inputs"] = f"{{x: {x[:-1]}, {pick(MODIFIERS)}: {value(pick)}}}}}"
     elif part == 2:
         test["compute"] = f'"h = {call(pick, expression(pick, 1), pick(ATOMS))}\\n{pick(("h", expression(pick)))}"'
     elif part == 3:
-        test["expect"] = f"[{{{pick(CHECKS)}: {value(pick, 3)}}}]"
+        test["expect"] = f"[{{{pick(sorted(CHECKS))}: {value(pick, 3)}}}]"
     else:
         test[pick(TEST_KEYS)] = value(pick, 3)
     matrix = f"{{k: [0, 2], d: [float16], m: [{{a: {value(pick, 1)}}}]}}"

@@ -154,7 +154,7 @@ from specrun.cli import main
 try:
     main(sys.argv[1:])
 finally:
-    print(*sorted({"torch", "jax", "onnx", "onnxruntime", "distributed", "scipy"} & sys.modules.keys()), file=sys.stderr)
+    print(*{"torch", "jax", "onnx", "onnxruntime", "distributed", "scipy"} & sys.modules.keys(), file=sys.stderr)
 """
 
 

@@ -35,8 +35,6 @@ def run(
     for name, value, least in (("jobs", jobs, 1), ("sample", sample, 1), ("seed", seed, 0), ("timeout", timeout, 1e-3)):
         if value is not None and not value >= least:
             raise UsageError(f"{name} must be at least {least}, not {value}")
-    if shard is not None and not 1 <= shard[0] <= shard[1]:
-        raise UsageError("shard is (i, n), with i from 1 to n")
     if not _texts(backend):
         raise UsageError("name at least one backend")
     files = [] if isinstance(known_failures, bool) else list(map(Path, _texts(known_failures)))

@@ -35,7 +35,8 @@ def read_computation(
     except InvalidValueError as error:
         raise _located(error, text) from None
     values = tuple([(name, symbol.type) for name, symbol in computation.values.items()])
-    rejection = computation.rejection and (text.mark_of_line(computation.rejection.line), str(computation.rejection))
+    refusal = computation.rejection
+    rejection = None if refusal is None else (text.mark_of_line(refusal.line), str(refusal))
     return computation, Outline(inputs, values, computation.defaults, rejection)
 
 

@@ -35,7 +35,7 @@ def read_expectations(cursor: Cursor | None, outline: Outline, tensors: TensorRe
 def _read_entry(entry: Cursor, outline: Outline, tensors: TensorReader) -> list[Expectation]:
     key, arguments = _check_of(entry)
     named, *gates = map(entry.get, ("output", "when", "unless")) if entry.is_mapping else (None, None, None)
-    when, unless = (gate and read_gate(gate) for gate in gates)
+    when, unless = (read_gate(gate) if gate else None for gate in gates)
     is_off = is_ruled_out(when, unless)
     if outline.rejection and (key != "raises" or is_off):
         return []
