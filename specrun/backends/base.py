@@ -42,6 +42,8 @@ class BackendInfo:
     compute_capability: tuple[int, int] | None = None
     """NVIDIA only."""
     hardware: str = ""
+    devices: int = 1
+    """How many GPUs the backend could have taken; 1 if its name picks one."""
     simulated: bool = False
     arch: str = ARCHITECTURES.get(platform.machine().lower(), platform.machine())
     features: frozenset[str] = frozenset()

@@ -55,9 +55,13 @@ class NumpyBackend(ArrayBackend):
         else:
             self._refuse_kernels(step.body)
         wide = [None if operand is None else widen(operand) for operand in operands]
-        results = oracle.step_values(step, wide, self.rules)
+        results = self.step_values(step, wide)
         # A kernel may be handed the result, and has the right to a plain, writable array.
         return [np.array(narrow(x, dtype), order="C") for x, (dtype, _) in zip(results, step.result_types)]
+
+    def step_values(self, step: Step, operands: list[Any]) -> Sequence[Array]:
+        """One step's wide results for wide operands, not yet rounded."""
+        return oracle.step_values(step, operands, self.rules)
 
     def _refuse_kernels(self, program: Program) -> None:
         if any(map(self.info.has_kernel_for, program.all_steps())):
@@ -66,7 +70,7 @@ class NumpyBackend(ArrayBackend):
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
         self._refuse_kernels(call.program)
         program, inputs = gradient_program(call.program, wrt), [tensor.wide for tensor in call.inputs]
-        rows = [oracle.reference(program, [*inputs, np.asarray(row)], self.rules) for row in widen(cotangents)]
+        rows = [program.walk([*inputs, np.asarray(row)], self.step_values) for row in widen(cotangents)]
         return [narrow(np.stack(column), dtype) for column, (dtype, _) in zip(zip(*rows), program.output_types)]
 
     def flops(self, call: Call) -> int:

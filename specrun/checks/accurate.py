@@ -9,10 +9,10 @@ import numpy as np
 from specrun.checks.base import Arguments, Check, Subject, Verdict
 from specrun.checks.causes import likely_cause
 from specrun.checks.fingerprint import narrowing_found
-from specrun.checks.measurement import Measurement, measure
+from specrun.checks.measurement import Measurement, in_sigmas, measure
 from specrun.checks.mismatches import Index, mismatch
 from specrun.checks.trial import Trial
-from specrun.numerics.convert import show_value
+from specrun.numerics.convert import show_value, widen
 from specrun.numerics.estimate import SIGMAS, Estimate
 from specrun.numerics.formats import FLOAT64, FloatFormat, ieee_format
 from specrun.numerics.modes import Rules
@@ -59,20 +59,18 @@ class Accurate(Check):
             "margin": found.margin,
             "undecided": found.undecided / max(got.size, 1),
         }
+        statistical = {"test": "statistical", "margin": max(found.rms_sigmas, found.most_sigmas / SIGMAS)}
         if found.outside is not None:
             headline, wrong = f"are outside what the {estimate.test} rule admits", found.outside
-        elif found.sigmas is not None and (fault := _statistical_fault(found)):
-            headline, wrong = fault, found.sigmas >= min(SIGMAS if found.most_sigmas > SIGMAS else 1, found.most_sigmas)
-            details |= {"test": "statistical", "margin": max(found.rms_sigmas, found.most_sigmas / SIGMAS)}
-        elif found.sigmas is not None and (fingerprint := narrowing_found(trial, output, estimate, rules)):
+        elif fault := _statistical_fault(found):
+            sigmas = in_sigmas(widen(got), estimate, np.abs(widen(got) - estimate.value))
+            headline, wrong = fault, np.isfinite(sigmas) & (sigmas > (SIGMAS if found.most_sigmas > SIGMAS else 1))
+            details |= statistical
+        elif found.sampled and (fingerprint := narrowing_found(trial, output, estimate, rules)):
             headline, wrong = fingerprint.headline, fingerprint.closer
             details |= {"test": "fingerprint", "margin": 2 * fingerprint.slope, "cause": fingerprint.cause}
         else:
-            if (
-                found.sigmas is not None
-                and (margin := max(found.rms_sigmas, found.most_sigmas / SIGMAS)) > found.margin
-            ):
-                details |= {"test": "statistical", "margin": margin}
+            details |= statistical if found.sampled else {}
             if found.undecided > got.size / 2:
                 return Verdict("inconclusive", "almost any result would pass for most elements", details=details)
             return Verdict("passed", "", got.size, 0, found.max_ulp, details)

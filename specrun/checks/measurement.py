@@ -1,17 +1,18 @@
 """A result held against an `Estimate`, in blocks that fit the cache."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from specrun.numerics.blocks import BLOCK, over_blocks
 from specrun.numerics.convert import to_pairs, widen
 from specrun.numerics.estimate import SIGMAS, Estimate
-from specrun.numerics.formats import FLOAT64, Array
+from specrun.numerics.formats import FLOAT64, Array, DType
 from specrun.numerics.rounding import spacing
 from specrun.numerics.ulp import distance, ulp_error
 
-_BLOCK = 1 << 14
 
 
 @dataclass(slots=True)
@@ -23,9 +24,8 @@ class Measurement:
     margin: float = 0.0
     """The largest share of its admitted error that an element used."""
     max_ulp: float = 0.0
-    sigmas: Array | None = None
-    """Each element's error in units of σ, where that is known."""
     most_sigmas: float = 0.0
+    """The largest error in units of σ, among the `sampled` elements that have one."""
     sum_of_squares: float = 0.0
     sampled: int = 0
 
@@ -50,52 +50,68 @@ def admitted(got: Array, estimate: Estimate) -> Array:
 
 
 def measure(got: Array, estimate: Estimate) -> Measurement:
-    found = Measurement(sigmas=None if estimate.sigma is None else np.zeros(got.shape))
     shape, flat = got.shape, got.reshape(-1)
     whole = estimate.moved(lambda part: (part if part.shape == shape else np.broadcast_to(part, shape)).reshape(-1))
-    scale = None
-    for start in range(0, flat.size, _BLOCK):
-        span = slice(start, start + _BLOCK)
-        part = whole if flat.size <= _BLOCK else whole.moved(lambda array: array[span])  # noqa: B023
-        wide = widen(flat[span])
-        if not (inside := admitted(wide, part)).all():
-            found.outside = np.zeros(shape, bool) if found.outside is None else found.outside
-            found.outside.reshape(-1)[span] = ~inside
-        if not part.dtype.inexact:
-            found.undecided += int(np.count_nonzero(part.low != part.high))
-            found.max_ulp = max(
-                found.max_ulp, float(distance(wide, part.value).max(initial=0.0, where=part.low == part.high))
-            )
-            continue
-        error, reach, size = np.abs(wide - part.value), part.radius(), np.abs(part.value)
-        step = spacing(size, part.dtype.format)
-        decided = np.isfinite(reach)
-        ulps = error / step if np.isfinite(error).all() else ulp_error(wide, part.value, part.dtype)
-        found.max_ulp = max(found.max_ulp, float(ulps.max(initial=0.0, where=decided)))
-        found.margin = max(found.margin, float(np.fmax.reduce(error / reach, initial=0.0)))
-        if found.sigmas is not None and part.sigma is not None:
-            found.sigmas.reshape(-1)[span] = _in_sigmas(found, wide, error, part)
-            reach = np.fmin(reach, SIGMAS * part.sigma + step)
-        if (vague := (reach > size) | np.isinf(reach)).any():
-            scale = _scale(whole) if scale is None else scale
-            if part.dtype.kind == "float" and not decided.all():
-                vague &= ~_pinned_near_infinity(part)
-            found.undecided += int(np.count_nonzero(vague & (reach > scale)))
+    sizes: list[float] = []
+
+    def scale() -> float:
+        if not sizes:
+            sizes.append(typical_size(whole.value[:: flat.size // 4096 + 1], whole.dtype))
+        return sizes[0]
+
+    if flat.size <= BLOCK:
+        parts = [_measure_block(flat, whole, scale)]
+    else:
+        parts = over_blocks(lambda at: _measure_block(flat[at], whole.moved(lambda x: x[at]), scale), flat.size)
+    found = parts[0]
+    if len(parts) > 1:
+        found = Measurement(
+            **{name: sum(getattr(part, name) for part in parts) for name in ("undecided", "sum_of_squares", "sampled")},
+            **{name: max(getattr(part, name) for part in parts) for name in ("margin", "max_ulp", "most_sigmas")},
+        )
+    if any(part.outside is not None for part in parts):
+        found.outside = ~admitted(widen(flat), whole).reshape(shape)
     return found
 
 
-def _in_sigmas(found: Measurement, got: Array, error: Array, part: Estimate) -> Array:
-    """The error runs from the exact value to the interval that rounds to the result."""
-    assert part.sigma is not None
+def _measure_block(got: Array, part: Estimate, scale: Callable[[], float]) -> Measurement:
+    wide, found = widen(got), Measurement()
+    if not (inside := admitted(wide, part)).all():
+        found.outside = ~inside
+    if not part.dtype.inexact:
+        found.undecided = int(np.count_nonzero(part.low != part.high))
+        found.max_ulp = float(distance(wide, part.value).max(initial=0.0, where=part.low == part.high))
+        return found
+    error, reach, size = np.abs(wide - part.value), part.radius(), np.abs(part.value)
+    step = spacing(size, part.dtype.format)
+    ulps = error / step
+    if ordinary := bool(np.isfinite(ulps.max(initial=0.0) + reach.max(initial=0.0))):
+        found.max_ulp = float(ulps.max(initial=0.0))
+    else:
+        found.max_ulp = float(ulp_error(wide, part.value, part.dtype).max(initial=0.0, where=np.isfinite(reach)))
+    found.margin = float(np.fmax.reduce(error / reach, initial=0.0))
+    if part.sigma is not None:
+        sigmas = in_sigmas(wide, part, error)
+        known = sigmas if np.isfinite(sigmas.max(initial=0.0)) else sigmas[np.isfinite(sigmas)]
+        found.most_sigmas, found.sum_of_squares = float(known.max(initial=0.0)), float(np.einsum("i,i", known, known))
+        found.sampled = known.size
+        reach = np.fmin(reach, SIGMAS * part.sigma + step)
+    vague = reach > size
+    if not ordinary:
+        vague |= np.isinf(reach)
+        if part.dtype.kind == "float":
+            vague &= ~_pinned_near_infinity(part)
+    if vague.any():
+        found.undecided = int(np.count_nonzero(vague & (reach > scale())))
+    return found
+
+
+def in_sigmas(got: Array, estimate: Estimate, error: Array) -> Array:
+    """The error from the exact value to the interval that rounds to a wide result; not finite where σ says nothing."""
+    assert estimate.sigma is not None
     # A float64 value has been rounded as the result has, and so has each part of a complex one.
-    halves = (1.0 if part.dtype.real is FLOAT64 else 0.5) * (1.5 if part.dtype.kind == "complex" else 1.0)
-    sigmas = np.maximum(error - halves * spacing(np.abs(got), part.dtype.format), 0.0) / part.sigma
-    known = np.isfinite(sigmas) & np.isfinite(part.sigma)
-    sigmas = sigmas if known.all() else np.where(known, sigmas, 0.0)
-    found.most_sigmas = max(found.most_sigmas, float(sigmas.max()))
-    found.sum_of_squares += float(sigmas @ sigmas)
-    found.sampled += int(np.count_nonzero(known))
-    return np.asarray(sigmas)
+    halves = (1.0 if estimate.dtype.real is FLOAT64 else 0.5) * (1.5 if estimate.dtype.kind == "complex" else 1.0)
+    return np.asarray(np.maximum(error - halves * spacing(np.abs(got), estimate.dtype.format), 0.0) / estimate.sigma)
 
 
 def _pinned_near_infinity(part: Estimate) -> Array:
@@ -104,8 +120,8 @@ def _pinned_near_infinity(part: Estimate) -> Array:
     return np.asarray((part.low >= edge) | (part.high <= -edge))
 
 
-def _scale(estimate: Estimate) -> float:
+def typical_size(sample: Array, dtype: DType) -> float:
     """The error that would hide a typical value. A value that is zero or tiny by cancellation is not typical."""
-    size = np.abs(estimate.value[:: estimate.value.size // 4096 + 1])
+    size = np.abs(sample)
     size = size[np.isfinite(size) & (size > 0)]
-    return max(float(np.median(size)) if size.size else 0.5, 8 * estimate.dtype.format.smallest_normal)
+    return max(float(np.median(size)) if size.size else 0.5, 8 * dtype.format.smallest_normal)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from specrun.numerics.blocks import blockwise
 from specrun.numerics.convert import from_pairs, to_pairs
 from specrun.numerics.formats import Array, DType, FloatFormat
 from specrun.numerics.modes import Rules
@@ -127,15 +128,20 @@ class Estimate:
     def _rounded(self, overflow: str, must: bool) -> "Estimate":
         form = self.dtype.format
         saturate = overflow == "saturate" or not form.has_infinity
-        low = round_to(self.low, form, saturate=saturate)
-        high = low if self.high is self.low else round_to(self.high, form, saturate=saturate)
-        if not must:
-            low, high = np.asarray(np.minimum(low, self.low)), np.asarray(np.maximum(high, self.high))
+
+        def ends(wide_low: Array, wide_high: Array) -> list[Array]:
+            low = round_to(wide_low, form, saturate=saturate)
+            high = low if self.high is self.low else round_to(wide_high, form, saturate=saturate)
+            if must:
+                return [low, high]
+            return [np.asarray(np.minimum(low, wide_low)), np.asarray(np.maximum(high, wide_high))]
+
+        low, high = blockwise(ends, self.low, self.high)
         result = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.sigma, self.origin, self.test)
         if not form.has_nan:
             return result.unbounded(np.isnan(self.low))
         if not form.signed:
-            return result.unbounded(~(self.low > 0) & ~np.isnan(self.low))
+            return result.unbounded((self.low < 0) if form.has_zero else (self.low <= 0))
         if form.has_infinity or overflow == "saturate":
             return result
         low_lost, high_lost = np.isnan(round_to(self.low, form)), np.isnan(round_to(self.high, form))

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,6 +33,11 @@ class FloatFormat:
         return 2.0 ** -(self.mantissa_bits + 1)
 
     @property
+    def has_zero(self) -> bool:
+        """A format of nothing but an exponent has none."""
+        return self.signed or self.mantissa_bits > 0
+
+    @property
     def smallest(self) -> float:
         """The smallest positive value."""
         return self.smallest_normal * 2.0**-self.mantissa_bits
@@ -51,24 +56,38 @@ class DType:
     name: str
     kind: Kind
     bits: int
-    numpy: np.dtype[Any]
     wide: np.dtype[Any]
     """The NumPy dtype in which the oracle computes; it holds every value of this one."""
     float_format: FloatFormat | None = None
     limits: tuple[int, int] = (0, 0)
     """The least and greatest value of an integer or bool dtype."""
 
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if hasattr(np, self.name):
+            return np.dtype(self.name)
+        # This import takes 0.4 s, which a run without these dtypes is spared.
+        import ml_dtypes
+
+        if not hasattr(ml_dtypes, self.name):
+            raise InvalidValueError(f"{self.name} needs a newer release of ml_dtypes")
+        return np.dtype(getattr(ml_dtypes, self.name))
+
     @property
+    def itemsize(self) -> int:
+        return -(-self.bits // 8)
+
+    @cached_property
     def inexact(self) -> bool:
         return self.float_format is not None
 
-    @property
+    @cached_property
     def format(self) -> FloatFormat:
         """The format of a float dtype, or of each part of a complex one."""
         assert self.float_format is not None, f"{self} has no float format"
         return self.float_format
 
-    @property
+    @cached_property
     def real(self) -> "DType":
         return DTYPES[f"float{self.bits // 2}"] if self.kind == "complex" else self
 
@@ -95,44 +114,45 @@ class TensorType(NamedTuple):
         return f"{self.dtype}{list(self.shape)}"
 
 
-def _integer(name: str) -> DType:
-    scalar = getattr(ml_dtypes, name, None) or getattr(np, name)
-    info = ml_dtypes.iinfo(scalar)
-    wide = np.dtype(np.uint64 if name == "uint64" else np.int64)
-    return DType(name, "int", info.bits, np.dtype(scalar), wide, limits=(int(info.min), int(info.max)))
+def _integer(bits: int, *, signed: bool) -> DType:
+    wide = np.dtype(np.int64 if signed or bits < 64 else np.uint64)
+    limits = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
+    return DType(f"{'' if signed else 'u'}int{bits}", "int", bits, wide, limits=limits)
 
 
-def _float(name: str) -> DType:
-    scalar = getattr(ml_dtypes, name, None) or getattr(np, name)
-    info = ml_dtypes.finfo(scalar)
-    infinity, nan, zero = np.array([np.inf, np.nan, -0.0]).astype(scalar).astype(np.float64)
-    form = FloatFormat(
-        info.nexp,
-        info.nmant,
-        float(info.smallest_normal),
-        float(info.max),
-        has_infinity=bool(np.isinf(infinity)),
-        has_nan=bool(np.isnan(nan)),
-        has_negative_zero=bool(zero == 0 and np.signbit(zero)),
-        signed=float(info.min) < 0,
-    )
-    return DType(name, "float", info.bits, np.dtype(scalar), np.dtype(np.float64), form)
+def _float(name: str, form: FloatFormat) -> DType:
+    return DType(name, "float", form.signed + form.exponent_bits + form.mantissa_bits, np.dtype(np.float64), form)
 
 
 def _complex(part: DType) -> DType:
-    name = f"complex{2 * part.bits}"
-    return DType(name, "complex", 2 * part.bits, np.dtype(name), np.dtype(np.complex128), part.format)
+    return DType(f"complex{2 * part.bits}", "complex", 2 * part.bits, np.dtype(np.complex128), part.format)
 
 
-BOOL = DType("bool", "bool", 1, np.dtype(bool), np.dtype(bool), limits=(0, 1))
-FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = map(_float, ("float16", "bfloat16", "float32", "float64"))
+_ONE_ZERO = {"has_infinity": False, "has_negative_zero": False}
+_SMALL_FORMATS = {
+    "float4_e2m1fn": FloatFormat(2, 1, 1.0, 6.0, has_infinity=False, has_nan=False),
+    "float6_e2m3fn": FloatFormat(2, 3, 1.0, 7.5, has_infinity=False, has_nan=False),
+    "float6_e3m2fn": FloatFormat(3, 2, 2.0**-2, 28.0, has_infinity=False, has_nan=False),
+    "float8_e3m4": ieee_format(3, 4),
+    "float8_e4m3": ieee_format(4, 3),
+    "float8_e4m3b11fnuz": FloatFormat(4, 3, 2.0**-10, 30.0, **_ONE_ZERO),
+    "float8_e4m3fn": FloatFormat(4, 3, 2.0**-6, 448.0, has_infinity=False),
+    "float8_e4m3fnuz": FloatFormat(4, 3, 2.0**-7, 240.0, **_ONE_ZERO),
+    "float8_e5m2": ieee_format(5, 2),
+    "float8_e5m2fnuz": FloatFormat(5, 2, 2.0**-15, 57344.0, **_ONE_ZERO),
+    "float8_e5m3fnu": FloatFormat(5, 3, 2.0**-14, 114688.0, **_ONE_ZERO, signed=False),
+    "float8_e8m0fnu": FloatFormat(8, 0, 2.0**-127, 2.0**127, **_ONE_ZERO, signed=False),
+}
+BOOL = DType("bool", "bool", 1, np.dtype(bool), limits=(0, 1))
+FLOAT16, BFLOAT16 = _float("float16", ieee_format(5, 10)), _float("bfloat16", ieee_format(8, 7))
+FLOAT32, FLOAT64 = _float("float32", ieee_format(8, 23)), _float("float64", ieee_format(11, 52))
 DTYPES: dict[str, DType] = {
     dtype.name: dtype
     for dtype in (
         BOOL,
-        *(_integer(f"{sign}int{bits}") for sign in ("", "u") for bits in (4, 8, 16, 32, 64)),
+        *(_integer(bits, signed=signed) for signed in (True, False) for bits in (4, 8, 16, 32, 64)),
         *(FLOAT16, BFLOAT16, FLOAT32, FLOAT64, _complex(FLOAT32), _complex(FLOAT64)),
-        *(_float(name) for name in dir(ml_dtypes) if name.startswith(("float8_", "float6_", "float4_"))),
+        *(_float(name, form) for name, form in _SMALL_FORMATS.items()),
     )
 }
 INT64 = DTYPES["int64"]
@@ -154,7 +174,6 @@ _AMBIGUOUS = {
     "fp8": "float8_e4m3fn or float8_e5m2",
     "float8": "float8_e4m3fn or float8_e5m2",
 }
-_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
 _NAMESPACES = ("torch", "np", "numpy", "jnp", "jax.numpy", "tf", "tl", "ml_dtypes", "")
 
 
@@ -172,10 +191,15 @@ def dtype_named(spelling: str) -> DType:
     raise InvalidValueError(f"unknown dtype {spelling!r}{did_you_mean(spelling, DTYPES)}")
 
 
+@cache
+def _from_numpy(stored: np.dtype[Any]) -> DType:
+    if stored.name not in DTYPES or not stored.isnative:
+        raise InvalidValueError(f"specrun has no dtype for arrays of {stored}")
+    return DTYPES[stored.name]
+
+
 def dtype_of(array: Array) -> DType:
-    if array.dtype not in _BY_NUMPY:
-        raise InvalidValueError(f"specrun has no dtype for arrays of {array.dtype}")
-    return _BY_NUMPY[array.dtype]
+    return _from_numpy(array.dtype)
 
 
 def type_of(array: Array) -> TensorType:

@@ -13,7 +13,8 @@ from specrun.ops.base import FLOATS, Op, Site, broadcasts_to, common_dtype, requ
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.softmax import Exponentials
-from specrun.ops.sums import as_factor, narrowed
+from specrun.ops.sum_bounds import as_factor
+from specrun.ops.sums import narrowed
 from specrun.ops.symbol import Symbol, ops
 
 

@@ -12,7 +12,8 @@ from specrun.numerics.formats import Array, Shape, TensorType
 from specrun.ops import parameters as read
 from specrun.ops.base import NUMBERS, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
-from specrun.ops.sums import Sum, as_factor, narrowed
+from specrun.ops.sum_bounds import accumulator, as_factor, sum_bound
+from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops
 from specrun.ops.windows import Geometry, geometry
 
@@ -80,7 +81,7 @@ class Convolution(Op):
     def bound(self, site: Site, *given: Estimate) -> Estimate:
         total, shape = self._sum(site)
         operands = [as_factor(site, operand, self.family) for operand in given]
-        result = total.bound(operands)
+        result = sum_bound(total, operands)
         if not site.dtype.inexact:
             return result
         first, second = (not np.isfinite(operand.value).all() for operand in operands)
@@ -89,16 +90,16 @@ class Convolution(Op):
         )
         # A kernel may or may not multiply by the zeros of padding and strides, and a transform mixes all elements.
         meets_zeros = first if self.direction == "backprop_input" else second
-        if (meets_zeros and (any(map(any, shape.padding)) or max(shape.strides) > 1)) or (
-            transforms and (first or second)
-        ):
+        # The gradient by the input is a convolution of the padded gradient, whatever the padding of the input.
+        padded = any(map(any, shape.padding)) or (self.direction == "backprop_input" and max(shape.kernel) > 1)
+        if (meets_zeros and (padded or max(shape.strides) > 1)) or (transforms and (first or second)):
             return result.unbounded(np.ones(result.value.shape, bool))
         return (self._through_transform(total, result, operands) if transforms else result).rounded(site.rules)
 
     def _through_transform(self, total: Sum, result: Estimate, operands: list[Estimate]) -> Estimate:
         """Winograd and FFT spread their error evenly, whatever the terms of one result are."""
         power = math.prod(float(np.mean(np.abs(x.value) ** 2)) if x.value.size else 0.0 for x in operands)
-        limit = _TRANSFORM_ROUNDOFFS * total.accumulator().unit_roundoff * math.sqrt(power * total.terms)
+        limit = _TRANSFORM_ROUNDOFFS * accumulator(total.site).unit_roundoff * math.sqrt(power * total.terms)
         sigma = (result.radius() if result.sigma is None else result.sigma) + limit
         result = result.widened(np.asarray(2 * SIGMAS * limit), "transform")
         result.sigma = sigma

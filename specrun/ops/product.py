@@ -12,7 +12,8 @@ from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, NUMBERS, Op, Site, broadcast, broadcasts_to, common_dtype, require
 from specrun.ops.parameters import Parameter, optional_operand
-from specrun.ops.sums import Sum, as_factor, narrowed
+from specrun.ops.sum_bounds import as_factor, sum_bound
+from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops, unbroadcast
 
 
@@ -86,7 +87,7 @@ class Matmul(Op):
 
     def bound(self, site: Site, a: Estimate, b: Estimate, initial: Estimate | None) -> Estimate:
         factors = [_oriented_estimate(site, side, as_factor(site, x, self.family)) for side, x in zip("ab", (a, b))]
-        return self._sum(site).bound(factors, initial and initial.flushed(site.rules)).rounded(site.rules)
+        return sum_bound(self._sum(site), factors, initial and initial.flushed(site.rules)).rounded(site.rules)
 
     def backward(self, grad: Symbol, y: Symbol, a: Symbol, b: Symbol, initial: Any, **attributes: Any) -> Sequence[Any]:
         def orient(x: Symbol, side: str) -> Any:
@@ -163,7 +164,7 @@ class ScaledMatmul(Op):
         return self._sum(site).value([a * self.spread(site, "a", scale_a), b * self.spread(site, "b", scale_b)])
 
     def bound(self, site: Site, a: Estimate, b: Estimate, scale_a: Estimate, scale_b: Estimate) -> Estimate:
-        factors = []
+        factors, scales = [], []
         for side, x, scale in (("a", a, scale_a), ("b", b, scale_b)):
             x, scale = (
                 as_factor(site, x, self.family),
@@ -174,7 +175,8 @@ class ScaledMatmul(Op):
                 radius = x.radius() * (np.abs(scale.value) + scale.radius()) + np.abs(x.value) * scale.radius()
                 factor = factor.widened(radius, x.test)
             factors.append(factor)
-        return self._sum(site).bound(factors).rounded(site.rules)
+            scales.append(scale.value)
+        return sum_bound(self._sum(site), factors, scales=scales).rounded(site.rules)
 
 
 OPS: list[Op] = [Matmul(), ScaledMatmul()]

@@ -28,6 +28,7 @@ from specrun.ops.base import (
     require,
 )
 from specrun.ops.parameters import Parameter
+from specrun.ops.sum_bounds import sum_bound
 from specrun.ops.sums import Sum
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
 
@@ -78,7 +79,7 @@ class Total(Reduction):
         return self._sum(site).value([x])
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
-        return self._sum(site).bound([x.flushed(site.rules)]).rounded(site.rules)
+        return sum_bound(self._sum(site), [x.flushed(site.rules)]).rounded(site.rules)
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
         return [unreduced(grad, x, axis)]
@@ -95,7 +96,7 @@ class Mean(Total):
         # Each term may be divided before it is added, so no sum is exact.
         total = replace(self._sum(site), may_be_exact=False)
         count = np.float64(total.terms)
-        result = total.bound([x.flushed(site.rules)])
+        result = sum_bound(total, [x.flushed(site.rules)])
         result = result.moved(lambda part: part if part.dtype.kind == "b" else np.asarray(part / count))
         division = 2 * spacing(np.abs(result.value), site.rules.accumulator_for(site.dtype))
         if result.sigma is not None:
@@ -206,7 +207,7 @@ class RunningTotal(Op):
         return self._sum(site).value([x])
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
-        result = self._sum(site).bound([x.flushed(site.rules)])
+        result = sum_bound(self._sum(site), [x.flushed(site.rules)])
         # Neighbours share their errors, and the values have a trend.
         return replace(result, origin="other").rounded(site.rules)
 

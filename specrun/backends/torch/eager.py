@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from specrun.backends.torch import switches, transfer
 from specrun.backends.torch.functions import COMPOSED, FUNCTIONS
 from specrun.backends.torch.gaps import gaps_on
 from specrun.errors import BackendUnavailableError, ContractError, Unsupported
+from specrun.numerics.cards import card_traits
 from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Mode, Traits
 from specrun.tensors.layouts import Storage, store
@@ -107,7 +109,8 @@ def _describe_cpu() -> dict[str, Any]:
 
 
 def gpu_traits(device: torch.device) -> Traits:
-    return Traits(
+    return replace(
+        Traits() if torch.version.hip else card_traits(torch.cuda.get_device_capability(device)),
         convolution_transforms=True,
         default_matmul_precision="tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
         default_convolution_precision="tf32",
@@ -150,4 +153,10 @@ def on_cpu(variant: str | None = None) -> TorchBackend:
 
 
 def on_gpu(index: str | None = None) -> TorchBackend:
-    return TorchBackend(gpu(index))
+    return on_all_gpus(TorchBackend(gpu(index)), index)
+
+
+def on_all_gpus(backend: TorchBackend, index: str | None) -> TorchBackend:
+    """A name without an index may have a worker on each GPU."""
+    backend.info = replace(backend.info, devices=1 if index else torch.cuda.device_count())
+    return backend

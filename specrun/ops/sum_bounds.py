@@ -1,0 +1,201 @@
+"""The error of any sum of products.
+
+With K terms p, S = Σp, M = Σ|p|, Q = Σp² and the accumulator's unit roundoff u, the rules are:
+exact, where every partial sum is representable; worst case, 2K·u·M; and for random data,
+σ = u·√(S² + Q)·(√K + K/8 + K·|S|/M).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from specrun.numerics.blocks import blockwise
+from specrun.numerics.estimate import Estimate, joint_origin
+from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat, ieee_format
+from specrun.numerics.splitting import quantum
+from specrun.ops.base import Site
+from specrun.ops.sums import Sum
+
+_WORTH_FLOAT32 = 1 << 22
+"""The number of products from which float32 BLAS pays for the conversions."""
+
+
+def as_factor(site: Site, operand: Estimate, family: str) -> Estimate:
+    """An operand of a product, with the flushing and narrowing that the rules admit."""
+    form = site.rules.operand_format(family)
+    operand = operand.flushed(site.rules)
+    return operand.narrowable(form) if form is not None and operand.dtype.real is FLOAT32 else operand
+
+
+def accumulator(site: Site) -> FloatFormat:
+    rules, dtypes = site.rules, [x.dtype for x in site.operands[:2] if x is not None]
+    bits = rules.traits.float8_accumulator_bits
+    if rules.accumulator is None and bits and len(dtypes) == 2 and all(dtype.bits <= 8 for dtype in dtypes):
+        return ieee_format(8, bits)
+    return rules.accumulator_for(site.dtype)
+
+
+def sum_bound(
+    total: Sum, factors: list[Estimate], initial: Estimate | None = None, scales: Sequence[Array | float] = (1.0, 1.0)
+) -> Estimate:
+    """The estimate before its rounding to the result's dtype. The factors are stored values times `scales`."""
+    value = total.value([x.value for x in factors], None if initial is None else initial.value)
+    operands = [*factors, *([initial] if initial else [])]
+    result = Estimate.exactly(total.site.dtype, value, joint_origin(*operands))
+    return _Bound(total, operands).around(result, scales)
+
+
+class _Bound:
+    """A third operand is the initial value."""
+
+    def __init__(self, total: Sum, operands: list[Estimate]) -> None:
+        self.total, self.site, self.operands, self.function = total, total.site, operands, total.function
+        self.terms = total.terms + (len(operands) == 3)
+
+    def around(self, result: Estimate, scales: Sequence[Array | float]) -> Estimate:
+        site = self.site
+        if not site.dtype.inexact:
+            carried = self._carried([np.ones(x.value.shape) for x in self.operands])
+            return result if carried is None else result.unbounded(carried > 0)
+        sizes = self._magnitudes()
+        if len(sizes) > 1:
+            sizes[:2] = map(_aligned_size, self.operands, sizes, scales)
+        carried, magnitude = self._carried(sizes), self._apply(sizes)
+        # The sum of magnitudes has been rounded too.
+        slack = 1 + (self.terms + 4) * float(np.finfo(magnitude.dtype).eps)
+        if carried is not None:
+            magnitude = magnitude + carried
+        if site.dtype.kind == "complex":
+            self.terms, slack = 2 * self.terms + 2, 2 * slack
+        form = accumulator(site)
+        flushes = site.rules.may_flush(site.dtype) or (form is FLOAT32.format and site.rules.may_flush(FLOAT32))
+        tiny = form.smallest_normal if flushes else form.smallest
+        exact = None if carried is not None else self._exact_where(magnitude, form.unit_roundoff * slack, tiny)
+        if exact is None or not exact.all():
+            radius = np.multiply(magnitude, 2 * self.terms * form.unit_roundoff * slack, dtype=np.float64)
+            radius += self.terms * tiny if carried is None else self.terms * tiny + carried
+            result = result.widened(radius if exact is None else np.where(exact, 0.0, radius), "worst case")
+            if result.origin == "random":
+                result.sigma = self._sigma(result.value, sizes, magnitude, form.unit_roundoff, tiny)
+        result = self._with_specials(result, carried)
+        limit = form.largest / (slack + 2 * self.terms * form.unit_roundoff)
+        return result if float(magnitude.max(initial=0.0)) <= limit else self._overflowing(result, magnitude, limit)
+
+    def _apply(self, parts: list[Array]) -> Array:
+        total = self.function(*parts[:2])
+        return np.asarray(total + parts[2] if len(parts) == 3 else total)
+
+    def _magnitudes(self) -> list[Array]:
+        """Of the finite elements. M and Q do not cancel, so float32 will do for many values of middling size."""
+        values = [x.value for x in self.operands]
+        is_large = len(values) > 1 and self.terms * self.site.results[0].size >= _WORTH_FLOAT32
+        if is_large and self.terms < 1 << 17 and all(x.certain for x in self.operands):
+            singles = [blockwise(_middling_magnitude, x)[0] for x in values]
+            if all(x.max(initial=0.0) < 2.0**20 for x in singles):
+                return singles
+        sizes = (np.asarray(np.abs(x), np.float64) for x in values)
+        return [x if np.isfinite(x.max(initial=0.0)) else np.where(np.isfinite(x), x, 0.0) for x in sizes]
+
+    def _carried(self, sizes: list[Array]) -> Array | None:
+        """The most that the operands' own errors can change the sum, if they have any."""
+        radii = [None if x.certain or not (radius := x.radius()).any() else radius for x in self.operands]
+        effects = [radius for radius in radii[2:] if radius is not None]
+        if radii[0] is not None:
+            others = [size if radius is None else size + radius for size, radius in zip(sizes[1:2], radii[1:2])]
+            effects.append(self.function(radii[0], *others))
+        if len(radii) > 1 and radii[1] is not None:
+            effects.append(self.function(sizes[0], radii[1]))
+        if not effects:
+            return None
+        total = sum(effects, np.zeros(self.site.results[0].shape))
+        return np.where(np.isnan(total), np.inf, total)
+
+    def _exact_where(self, magnitude: Array, roundoff: float, tiny: float) -> Array | None:
+        """Where all terms are multiples of one power of two, and their magnitudes sum to few enough of it."""
+        if not self.total.may_be_exact:
+            return None
+        least = float(magnitude.min(initial=np.inf))
+        # A few elements give an upper limit on the quantum, which settles most cases at once.
+        for sampled in (True, False):
+            quanta = [quantum(x.value.flat[:32] if sampled else x.value) for x in self.operands]
+            step = min([math.prod(quanta[:2]), *quanta[2:]])
+            if step < tiny or least > step / roundoff:
+                return None
+        return np.asarray(magnitude <= np.float64(step / roundoff))
+
+    def _sigma(self, value: Array, sizes: list[Array], magnitude: Array, u: float, tiny: float) -> Array:
+        terms, squares = self.terms, [size * size for size in sizes]
+
+        def own(value: Array, magnitude: Array, squared: Array) -> list[Array]:
+            size = np.abs(value)
+            spread = np.sqrt(size * size + squared)
+            if self.site.dtype.real is FLOAT64:
+                # Squares leave float64's range before the values do; Q ≤ M² holds always.
+                spread = np.where((magnitude > 1e-140) & (magnitude < 1e140), spread, 2 * magnitude)
+            drift = np.fmin(size / magnitude, 1.0)
+            return [np.asarray(spread * (drift * (terms * u) + (math.sqrt(terms) + terms / 8) * u) + terms * tiny)]
+
+        (sigma,) = blockwise(own, value, magnitude, self._apply(squares))
+        doubtful = [position for position, x in enumerate(self.operands) if not x.certain]
+        return reduce(np.add, (self._carried_sigma(position, squares) for position in doubtful), sigma)
+
+    def _carried_sigma(self, position: int, squares: list[Array]) -> Array:
+        """An operand's errors may be independent, all of one sign, or all toward zero: take the largest effect."""
+        deviation, values = self.operands[position].deviation(), [x.value for x in self.operands]
+        if position == 2:
+            return deviation
+
+        def effect(part: Array, partners: list[Array]) -> Array:
+            parts = [part if i == position else partner for i, partner in enumerate(partners[:2])]
+            return np.asarray(np.abs(self.function(*parts)))
+
+        aligned = np.maximum(effect(deviation, values), effect(deviation * np.sign(values[position]), values))
+        return np.asarray(np.maximum(np.sqrt(effect(deviation * deviation, squares)), aligned))
+
+    def _with_specials(self, result: Estimate, carried: Array | None) -> Estimate:
+        """An infinite or NaN value stands, unless it rests on something doubtful."""
+        if result.dtype.kind == "complex":
+            return result.unbounded(~np.isfinite(result.value))
+        if carried is None or not (special := ~np.isfinite(result.value)).any():
+            return result
+        may_be_zero = (((x.low <= 0) & (x.high >= 0) & (x.low < x.high)).any() for x in self.operands)
+        doubtful_sign = len(self.operands) > 1 and any(may_be_zero)
+        return result.unbounded(special & (np.isinf(carried) | doubtful_sign & np.isinf(result.value)))
+
+    def _overflowing(self, result: Estimate, magnitude: Array, limit: float) -> Estimate:
+        """Admit infinity and NaN where a partial sum can overflow the accumulator."""
+        if result.dtype.kind == "complex":
+            return result.unbounded(magnitude > limit)
+        special = ~np.isfinite(result.value)
+        finite = self._apply([np.where(np.isfinite(x.value), x.value, 0.0) for x in self.operands])
+        # The terms of one sign can overflow and yet be lost in the rounding of M.
+        half = magnitude * (0.5 + (self.terms + 4) * FLOAT64.format.unit_roundoff * 2)
+        up, down = (~(half + side * finite / 2 <= limit) for side in (1, -1))
+        result = result.including(np.where(up & ~special, np.inf, np.nan))
+        result = result.including(np.where(down & ~special, -np.inf, np.nan))
+        result = result.or_nan((up | np.isposinf(result.value)) & (down | np.isneginf(result.value)))
+        if result.sigma is not None:
+            result = replace(result, sigma=np.where(up | down, np.inf, result.sigma))
+        # The oracle's own partial sums can overflow too.
+        return result.unbounded(special & (up | down)) if result.dtype is FLOAT64 else result
+
+
+def _aligned_size(factor: Estimate, size: Array, scale: Array | float) -> Array:
+    """A tensor core aligns a product by its operands' exponents, so a subnormal weighs as the smallest normal does."""
+    if factor.dtype.bits > 16:
+        return size
+    least = factor.dtype.format.smallest_normal * abs(scale)
+    raised = (size < least) & (size > 0)
+    return np.where(raised, least, size) if raised.any() else size
+
+
+def _middling_magnitude(x: Array) -> list[Array]:
+    """|x| in float32, and infinity for what is so small that the square of a product could underflow."""
+    size = np.abs(x)
+    single = size.astype(np.float32)
+    if single.min(initial=1.0) < 2.0**-30:
+        single[(size < 2.0**-30) & (size != 0)] = np.inf
+    return [single]
