@@ -67,7 +67,7 @@ def _shrink_one(session: Session, case: Case, result: Result, run: Run, folder: 
         ((_, found),) = session.run({backend: [candidate]})
         return found
 
-    search = shrink(case, result, run_one, seconds)
+    search = shrink(case, result, session.infos[backend], run_one, seconds)
     name, origin = _free_name(folder, case, backend), printable(f"{result.id} on {run.title(backend)}")
     spec = _write(checked_spec(search, name, f"Shrunk from {origin}."), folder / f"{name}.yaml")
     say(f"  from  {_size(case)}\n  to    {_size(search.case)}, in {counted(search.attempts, 'run')}")

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from specrun.backends.base import BackendInfo
+from specrun.backends.requirements import gate
 from specrun.checks.accurate import Accurate
 from specrun.checks.gradient import Gradient
 from specrun.checks.invariant import Invariant
+from specrun.engine.result import Result
 from specrun.engine.shrink.editing import builder_for, targets_of, with_outputs, with_targets
 from specrun.engine.shrink.search import Search
 from specrun.engine.symptom import failed_check
@@ -13,16 +16,20 @@ from specrun.spec.case import Case, Expectation
 from specrun.tensors.tensor import TensorSpec
 
 
+def suspects(case: Case, result: Result, info: BackendInfo) -> tuple[Expectation, ...]:
+    """The checks that may be the one that failed, without their gates."""
+    applied = [Expectation(x.check, x.output) for x in case.expectations if not gate(x.when, x.unless, info)]
+    failed = failed_check(result)
+    return tuple(x for x in applied if not failed or (x.check.key, x.output) == (failed["check"], failed["output"]))
+
+
 def keep_one_check(search: Search) -> bool:
     """The answer is whether the case fails again at all."""
-    case, failed = search.case, failed_check(search.result)
-    if failed:
-        choices = [x for x in case.expectations if (x.check.key, x.output) == (failed["check"], failed["output"])]
-    else:
-        # A crash or an exception needs no particular check, unless it is the check that provokes it.
-        plain = () if case.program.rejection else case.program.output_names
-        choices = [*(Expectation(Accurate(), output) for output in plain), *case.expectations]
-    parts = (part for x in choices for part in _parts(Expectation(x.check, x.output), case))
+    case = search.case
+    # A crash or an exception needs no particular check, unless it is the check that provokes it.
+    plain = () if failed_check(search.result) or case.program.rejection else case.program.output_names
+    choices = *(Expectation(Accurate(), output) for output in plain), *case.expectations
+    parts = (part for x in choices for part in _parts(x, case))
     if not search.take_first(case._replace(expectations=(part,)) for part in parts):
         return False
     if search.case.expectations[0].check.per_output:

@@ -5,11 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from specrun.backends.base import BackendInfo
 from specrun.checks.engines import Engines
 from specrun.checks.ir import Ir
 from specrun.engine.result import Result
 from specrun.engine.shrink.editing import holding, targets_of, values_of, with_inputs
-from specrun.engine.shrink.expectations import free_the_check, keep_one_check
+from specrun.engine.shrink.expectations import free_the_check, keep_one_check, suspects
 from specrun.engine.shrink.programs import fewer_steps
 from specrun.engine.shrink.search import NotShrunkError, OutOfTimeError, Runner, Search
 from specrun.engine.shrink.shapes import smaller_shapes
@@ -22,11 +23,11 @@ from specrun.tensors.tensor import TensorSpec
 _MOST_LISTED_OF_A_SWEEP = 1 << 22
 
 
-def shrink(case: Case, result: Result, run: Runner, seconds: float) -> Search:
+def shrink(case: Case, result: Result, info: BackendInfo, run: Runner, seconds: float) -> Search:
     """The search, as it stands when nothing smaller fails or the time is up."""
     # Its gates let it run here, and no list of known failures is to know it by its id.
-    test = Test("shrunk", "", 0, 0, "shrunk")
-    search = Search(case._replace(test=test, labels=(), requires=None, unless=None, rows=()), result, run, seconds)
+    case = case._replace(test=Test("shrunk", "", 0, 0, "shrunk"), labels=(), requires=None, unless=None, rows=())
+    search = Search(case._replace(expectations=suspects(case, result, info)), result, run, seconds)
     with np.errstate(all="ignore"):
         try:
             _prepare(search)

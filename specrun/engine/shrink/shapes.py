@@ -19,6 +19,7 @@ from specrun.tensors.tensor import TensorSpec
 
 _MOST_COMBINED = 10
 """Of more axes than this, no subsets are tried."""
+_EVERY_LENGTH_UP_TO = 40
 
 
 class Axis(NamedTuple):
@@ -52,7 +53,7 @@ def smaller_shapes(search: Search) -> None:
 
 
 def _shorten(search: Search, bundle: Bundle) -> bool:
-    """Vector code and tiles start at a power of two or just above, so those lengths are tried first, from below."""
+    """Climb from below to a length that fails, and bisect from there."""
     case, size = search.case, bundle.size
     places = [place for place in worst_mismatch(search.result).get("index", ()) if place < size]
 
@@ -65,9 +66,8 @@ def _shorten(search: Search, bundle: Bundle) -> bool:
             )
         return False
 
-    rungs = sorted({n for power in range(size.bit_length()) for n in (2**power, 2**power + 1, size - 1) if n < size})
     below = 0
-    for length in rungs:
+    for length in _rungs(size):
         if fails_at(length):
             while length - below > 1:
                 middle = (below + length) // 2
@@ -75,6 +75,14 @@ def _shorten(search: Search, bundle: Bundle) -> bool:
             return True
         below = length
     return False
+
+
+def _rungs(size: int) -> Sequence[int]:
+    """Vector code and tiles start at a power of two or just above, and tails show at odd lengths in between."""
+    if size <= _EVERY_LENGTH_UP_TO:
+        return range(1, size)
+    powers = (2**power for power in range(size.bit_length()))
+    return sorted({n for power in powers for n in (power, power + 1, 3 * power + 1, size - 1) if n < size})
 
 
 def _axes(case: Case) -> Iterator[Axis]:
