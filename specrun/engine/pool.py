@@ -6,7 +6,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from specrun.engine.result import Result
 from specrun.engine.worker import Runner
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
     from specrun.engine.sweep.plan import Task
 
 _LARGEST_BATCH = 128
-_turns: WeakKeyDictionary[Runner, threading.Lock] = WeakKeyDictionary()
-"""A thread of the run before may still be waiting for a worker to start, and only one may use a runner at a time."""
 
 
 def core_count() -> int:
@@ -60,7 +57,7 @@ def run_on(
     backlog, crashed = _Backlog(tasks, len(runners)), set[str]()
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for runner in runners:
-        work = runner, _turns.setdefault(runner, threading.Lock()), hardware, backlog, crashed, finished.put
+        work = runner, hardware, backlog, crashed, finished.put
         threading.Thread(target=_drive, args=work, daemon=True).start()
     try:
         for _ in tasks:
@@ -73,18 +70,12 @@ def run_on(
 
 
 def _drive(
-    runner: Runner,
-    turn: threading.Lock,
-    hardware: str | None,
-    backlog: _Backlog,
-    crashed: set[str],
-    report: Callable[[Any], None],
+    runner: Runner, hardware: str | None, backlog: _Backlog, crashed: set[str], report: Callable[[Any], None]
 ) -> None:
     try:
-        with turn:
-            # Asking for the info waits for a worker to start, during which it should hold no batch.
-            while hardware in (runner.info().hardware, None) and (taken := backlog.take()):
-                backlog.give_back(_run_batch(runner, taken, crashed, report))
+        # Asking for the info waits for a worker to start, during which it should hold no batch.
+        while hardware in (runner.info().hardware, None) and (taken := backlog.take()):
+            backlog.give_back(_run_batch(runner, taken, crashed, report))
     except BaseException as error:
         report(error)
 
