@@ -71,6 +71,11 @@ def test_an_entry_that_passes_is_reported(known):
     assert "3 xfailed, 3 xpassed" in done.stdout and "an old fault https://example.org/1" in done.stdout
 
 
+def test_a_pass_is_no_news_where_a_fault_is_intermittent(known):
+    known.write_text(f"{HEAD}- {{ids: specs/a.yaml::t, reason: why, intermittent: true}}")
+    assert (labels(known, "xfailed"), labels(known, "xpassed")) == (FAILING, [])
+
+
 def test_a_bundled_entry_excuses_only_the_catalogue(tmp_path):
     entry, copy = Entry(("specs/bf16/*",), "why", bundled=True), tmp_path / "specs/bf16/arithmetic.yaml"
     copy.parent.mkdir(parents=True)
@@ -87,6 +92,7 @@ def test_a_bundled_entry_excuses_only_the_catalogue(tmp_path):
         (f"{HEAD}- {{id: a, reason: b}}", "3:4: .*did you mean 'ids'"),
         (f"{HEAD}- {{ids: a}}\n- {{reason: b}}", "3:3: .*'reason'.*\n.*4:3: .*'ids'"),
         (f"{HEAD}- {{ids: a, reason: b, versions: 2.9}}", "range"),
+        (f"{HEAD}- {{ids: a, reason: b, intermittent: maybe}}", "true or false"),
         (f"{HEAD}- ids: *::t", "quotes"),
     ],
 )

@@ -8,7 +8,6 @@ import pytest
 from support import cli, write_spec
 
 import specrun
-from specrun.cli import main
 
 X = "inputs: {x: {dtype: float32, values: [1, 2]}}\ncompute: -x\n"
 
@@ -56,11 +55,9 @@ def test_output_that_cannot_be_written(project):
     assert done.returncode == 2 and "No space" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_without_specs_the_catalogue_is_used(project, monkeypatch, capsys):
-    monkeypatch.chdir("empty")
-    with pytest.raises(SystemExit) as caught:
-        main(["list", "specs/bf16"])
-    assert caught.value.code == 0 and capsys.readouterr().out.startswith("specs/bf16/")
+def test_without_specs_the_catalogue_is_used(project):
+    done = cli("list", "specs/bf16", cwd=project / "empty")
+    assert done.returncode == 0 and done.stdout.startswith("specs/bf16/")
 
 
 def test_run_gives_results_in_the_order_of_the_cases(project):

@@ -170,6 +170,8 @@ def test_two_tests_cannot_share_an_id():
     ("data", "cause"),
     [
         (b"", "empty"),
+        (b"```yaml\nspecrun: 1\n```", "Markdown"),
+        ("specrun:\xa01\ntests: []".encode(), "no-break space"),
         (b"- 1", "expected a mapping"),
         (b"specrun: 2\ntests: []", "format 1"),
         (b"tests: [{name: a}]", "'specrun' is missing"),

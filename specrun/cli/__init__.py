@@ -29,6 +29,8 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if name in ("check", "list"):
+        gc.disable()  # Nearly all that they make lives until they end.
     status: Any
     try:
         command = import_module(f"specrun.cli.{name or 'run'}").command

@@ -16,7 +16,7 @@ from specrun.spec.case import Case
 from specrun.spec.nodes import Fields, Items, LocatedError, Mark, Node, Text, read_bytes, read_documents
 
 VERSION_KEY, FORMAT_VERSION = "specrun_known_failures", "1"
-_ENTRY_KEYS = ("ids", "backend", "versions", "reason", "link")
+_ENTRY_KEYS = ("ids", "backend", "versions", "reason", "link", "intermittent")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Entry:
     versions: str = ""
     """A range of the framework's version."""
     link: str = ""
+    intermittent: bool = False
+    """Whether it fails depends on the seed or the processor, so a pass is no news."""
     bundled: bool = False
     folder: Path = Path()
     """Of its file."""
@@ -120,7 +122,7 @@ class KnownFailures:
         if result.outcome == "skipped":
             return
         for entry in self._for(info):
-            if entry.lists(case):
+            if (result.failed or not entry.intermittent) and entry.lists(case):
                 result.outcome = "xfailed" if result.failed else "xpassed"
                 result.known_failure = f"{entry.reason} {entry.link}".strip()
                 return
@@ -188,4 +190,8 @@ def _entry(node: Node) -> Entry:
             SpecifierSet(versions)
         except InvalidSpecifier:
             raise LocatedError(node["versions"].mark, 'versions is a range, such as ">=2.9,<2.14"') from None
-    return Entry(texts("ids"), " ".join(texts("reason")), texts("backend"), versions, " ".join(texts("link")))
+    intermittent = " ".join(texts("intermittent")).lower() or "false"
+    if intermittent not in ("true", "false"):
+        raise LocatedError(node["intermittent"].mark, "intermittent is true or false")
+    reason, link = " ".join(texts("reason")), " ".join(texts("link"))
+    return Entry(texts("ids"), reason, texts("backend"), versions, link, intermittent == "true")

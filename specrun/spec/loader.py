@@ -48,9 +48,6 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        # This moves them to the oldest generation without looking at them.
-        gc.freeze()
-        gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -135,19 +135,28 @@ def read_documents(data: bytes, faults: list[LocatedError]) -> list[Node]:
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> LocatedError:
     assert error.problem_mark is not None
     mark = Mark(error.problem_mark.line + 1, error.problem_mark.column + 1)
-    line = "".join(lines_of(data)[mark.line - 1 : mark.line])
-    hint = ""
-    if line.lstrip(" ").startswith("\t"):
-        hint = "; indent with spaces, not tabs"
-    elif "alias" in str(error.context):
-        hint = "; put quotes around text that starts with *"
-    elif re.search(r"[\[{>]", line) and "nesting" not in str(error.problem):
-        hint = _QUOTE_HINT
-    elif "mapping values" in str(error.problem):
-        hint = "; check the indentation, and put quotes around text that holds a colon"
+    lines = lines_of(data)
+    for number in range(max(mark.line - 2, 0), min(mark.line, len(lines))):
+        if match := re.search(r"(?:^ *-?|:)\xa0", lines[number]):
+            return LocatedError(Mark(number + 1, match.end()), "this is a no-break space; type a plain one")
+    line = "".join(lines[mark.line - 1 : mark.line])
     begun = error.context_mark
     context = f" ({error.context}, from line {begun.line + 1})" if error.context and begun else ""
-    return LocatedError(mark, f"{error.problem}{context}{hint}")
+    return LocatedError(mark, f"{error.problem}{context}{_syntax_hint(error, line)}")
+
+
+def _syntax_hint(error: yaml.MarkedYAMLError, line: str) -> str:
+    if line.lstrip(" ").startswith("\t"):
+        return "; indent with spaces, not tabs"
+    if line.startswith("```"):
+        return "; remove the Markdown fence"
+    if "alias" in str(error.context):
+        return "; put quotes around text that starts with *"
+    if re.search(r"[\[{>]", line) and "nesting" not in str(error.problem):
+        return _QUOTE_HINT
+    if "mapping values" in str(error.problem):
+        return "; check the indentation, and put quotes around text that holds a colon"
+    return ""
 
 
 class _Open:

@@ -21,7 +21,8 @@ def expression(data: bytes) -> None:
 
 
 def pieces(data: bytes) -> None:
-    try_loading(spec(atheris.FuzzedDataProvider(data).PickValueInList).encode())
+    provider = atheris.FuzzedDataProvider(data)
+    try_loading(spec(lambda options: provider.PickValueInList(list(options))).encode())
 
 
 if __name__ == "__main__":
