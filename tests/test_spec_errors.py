@@ -102,6 +102,7 @@ def test_a_bad_program(compute, cause):
         ("requires: {memory: 8}", "unit"),
         ("mode: {precision: TF32}", "did you mean 'tf32'?"),
         ("mode: {options: {torch: {onedn: false}}}", "did you mean 'onednn'?"),
+        ("mode: {options: {cuda: {cudnn: false}}}", "those that have are torch"),
         ("tags: a, b", "[a, b]"),
         ("matrix: {k: []}", "no values"),
         ("matrix: {k: [1, 1]}", "both be called"),

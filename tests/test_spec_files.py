@@ -86,6 +86,9 @@ def test_selection(tmp_path, monkeypatch):
     write_spec(tmp_path, f"matrix: {{k: [1, 2], d: [f16, f32]}}\ntags: [quick]\n{X}", name="specs/a.yaml")
     write_spec(tmp_path, f"tags: [slow]\n{X}", name="specs/deep/b.yml")
     (tmp_path / "specs/recipe.yaml").write_text("about: we compute things\ntests: [a]")
+    (tmp_path / "specs/deep").rename(tmp_path / "elsewhere")
+    (tmp_path / "specs/deep").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "specs/circle").symlink_to(tmp_path / "specs")
     (tmp_path / "specs/template.yaml").write_text("{{ no: yaml")
 
     def ids(*targets, **options):

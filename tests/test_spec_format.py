@@ -48,6 +48,7 @@ def names(matrix, more=""):
         ("{dtype: float64, values: [NaN, .nan, .NaN, .inf, -.inf, +.Inf, -inf]}", [NAN] * 3 + [INF, -INF, INF, -INF]),
         ("{dtype: float32, values: [0x1.8p-3, -0x1p-149, 0x10]}", [0.1875, -(2.0**-149), 16]),
         ("{dtype: complex64, values: [1+2j, -1.5j, 3, 1 - 2j]}", [1 + 2j, complex(0, -1.5), 3, 1 - 2j]),
+        ("{dtype: complex64, values: (1 + 2j) ** 2 / 2}", -1.5 + 2j),
         ("{dtype: bool, values: [true, False, TRUE, 0]}", [True, False, True, False]),
         ("{dtype: uint64, values: [2**64 - 1]}", [2**64 - 1]),
         ("{dtype: int4, values: [-8, 7]}", [-8, 7]),
@@ -219,13 +220,22 @@ def test_exclude(exclude, left):
     assert names("{d: [fp16, int8], k: [1, 2]}", f"exclude: {exclude}") == [f"t[{label}]" for label in left]
 
 
+@pytest.mark.parametrize("exclude", ["$v == nan", "$v in [inf, nan]", "$v != $v"])
+def test_asking_for_nan(exclude):
+    assert names("{v: [nan, 1]}", f"exclude: {exclude}") == ["t[v1]"]
+
+
+def test_any_letter_can_name_an_input():
+    assert run_one("inputs: {\u00b5: {dtype: f32, fill: 1}}\ncompute: -\u00b5").outcome == "passed"
+
+
 def test_an_axis_stands_for_any_whole_value():
     test = """
     matrix:
       i: [1]
       op: [negative]
       all: {one: {x: {dtype: float32, values: [1, 2], put: {$i: 5}}}}
-      mode: [{precision: tf32}]
+      mode: [{precision: tf32, insert: none}]
       check: [{equal: {to: {values: [-1, -5]}}}]
       needs: [{device: cpu}]
     requires: $needs

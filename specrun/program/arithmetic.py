@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,10 @@ def _real(function: Callable[[Any, Any], Any], a: Real, b: Real) -> Real:
 
 def _power(base: Number, exponent: Number) -> Number:
     if isinstance(base, Complex) or isinstance(exponent, Complex):
-        raise InvalidValueError("a power takes real numbers")
+        if not isinstance(exponent, int) or not 0 <= exponent <= 64:
+            raise InvalidValueError("a power with a complex number needs a whole exponent from 0 to 64")
+        power: Number = reduce(partial(calculate, operator.mul), [base] * exponent, 1)
+        return power
     if isinstance(base, float) or isinstance(exponent, float) or exponent.denominator != 1:
         if -math.inf < base < 0 and isinstance(exponent, Fraction):
             raise InvalidValueError("a negative number has no fractional power")

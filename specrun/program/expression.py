@@ -7,6 +7,7 @@ import ast
 import math
 import operator
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Collection
 from fractions import Fraction
@@ -83,7 +84,7 @@ def parse(text: str) -> Parsed:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return Parsed(ast.parse(_TOKEN.sub(placeholder, text.strip())).body, tokens)
+            tree = ast.parse(_TOKEN.sub(placeholder, text.strip()))
     except SyntaxError as fault:
         line = max((fault.lineno or 1) - 1, 0)
         shown = text.strip().split("\n")[line:][:1] or [text]
@@ -92,6 +93,17 @@ def parse(text: str) -> Parsed:
         raise error from None
     except (RecursionError, MemoryError, ValueError):
         raise InvalidValueError("an expression is nested too deeply, or holds a null character") from None
+    if not text.isascii():
+        _restore_spellings(tree, text)
+    return Parsed(tree.body, tokens)
+
+
+def _restore_spellings(tree: ast.AST, text: str) -> None:
+    """Python normalises names, so that the micro sign would no longer name the input that has it."""
+    written = {unicodedata.normalize("NFKC", word): word for word in re.findall(r"\w+", text)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = written.get(node.id, node.id)
 
 
 def plain_number(text: str) -> Number | None:
@@ -117,6 +129,10 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, str) and isinstance(b, str):
         return (find_dtype(a) or a) == (find_dtype(b) or b)
     return bool(a == b)
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 class Evaluator:
@@ -216,14 +232,14 @@ class Evaluator:
     def on_Compare(self, node: ast.Compare) -> Any:
         nodes = [node.left, *node.comparators]
         values = list(map(self.value, nodes))
-        labels = [self._label(side) for side in nodes]
-        return all(self.compare(type(sign), values[i : i + 2], labels[i : i + 2]) for i, sign in enumerate(node.ops))
+        axes = [self._axis(side) for side in nodes]
+        return all(self.compare(type(sign), values[i : i + 2], axes[i : i + 2]) for i, sign in enumerate(node.ops))
 
-    def _label(self, node: ast.expr) -> str | None:
+    def _axis(self, node: ast.expr) -> Axis | None:
         token = self.tokens.get(node.id) if isinstance(node, ast.Name) else None
-        return self.scope.label(token) if isinstance(token, Axis) else None
+        return token if isinstance(token, Axis) else None
 
-    def compare(self, sign: type, sides: list[Any], labels: list[str | None]) -> Any:
+    def compare(self, sign: type, sides: list[Any], axes: list[Axis | None]) -> Any:
         left, right = sides
         if sign in _ORDER:
             if any(isinstance(self.number(side), Complex) for side in sides):
@@ -234,8 +250,14 @@ class Evaluator:
             raise InvalidValueError("in needs a list, such as [float16, bfloat16]")
         candidates = right if is_membership else (right,)
         self._check_spelling(left, candidates)
-        found = any(same(left, x) or (x is not None and labels[0] == x) for x in candidates)
-        return (found or (left is not None and labels[1] == left)) == (sign in (ast.Eq, ast.Is, ast.In))
+        labels = [axis and self.scope.label(axis) for axis in axes]
+        found = (
+            any(same(left, x) or (x is not None and labels[0] == x) for x in candidates)
+            or (left is not None and labels[1] == left)
+            # `$x == nan` can only be asking whether it is NaN, as `$x != $x` is.
+            or (_is_nan(left) and any(map(_is_nan, candidates)) and axes.count(None) == 1)
+        )
+        return found == (sign in (ast.Eq, ast.Is, ast.In))
 
     def _check_spelling(self, left: Any, candidates: tuple[Any, ...]) -> None:
         """A misspelt word would silently compare as unequal. One that is like nothing in any matrix is just absent."""

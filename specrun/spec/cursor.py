@@ -77,7 +77,7 @@ class Cursor:
 
     @property
     def is_empty(self) -> bool:
-        return self.node in ("", "~", "null", "Null", "NULL")
+        return isinstance(self.node, Text) and self.node.lower() in ("", "~", "null", "none")
 
     def fields(self) -> Fields:
         node = self._structure().node

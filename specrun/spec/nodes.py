@@ -82,24 +82,23 @@ def texts_in(node: Node) -> Iterator[Text]:
             yield from texts_in(child)  # type: ignore[arg-type]
 
 
-def read_bytes(file: Path, shown: str) -> bytes:
+def _first_bytes(file: Path, shown: str) -> bytes:
     try:
         with file.open("rb") as stream:
-            data = stream.read(MOST_BYTES + 1)
+            return stream.read(MOST_BYTES + 1)
     except OSError as error:
         raise SpecError([Problem(shown, 1, 1, f"cannot read the file: {error.strerror}")]) from None
-    if len(data) > MOST_BYTES:
+
+
+def read_bytes(file: Path, shown: str) -> bytes:
+    if len(data := _first_bytes(file, shown)) > MOST_BYTES:
         raise SpecError([Problem(shown, 1, 1, f"the file is over {MOST_BYTES >> 20} MiB; keep tensors in .npy files")])
     return data
 
 
 def top_level_keys(file: Path) -> set[str]:
     """Of a YAML file that may be a spec: as many as can be read. None for any other file."""
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(MOST_BYTES)
-    except OSError:
-        return set()
+    data = _first_bytes(file, str(file))
     words = data.replace(b"\0", b"")
     if b"specrun" not in words and not (b"compute" in words and b"inputs" in words):
         return set()

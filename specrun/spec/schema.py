@@ -39,13 +39,13 @@ def schema_faults(node: Node, definition: str = "file") -> Iterator[tuple[Locate
         way: list[Any] = [node]
         for step in error.absolute_path:
             way.append(way[-1][step])
-        for fault in _explain(error, way[-1]):
+        for fault in _explain(error, way[-1], f"the {definition.removeprefix('test_')}"):
             yield fault, way
 
 
-def _explain(error: ValidationError, node: Any) -> Iterator[LocatedError]:
+def _explain(error: ValidationError, node: Any, whole: str) -> Iterator[LocatedError]:
     schema: Any = error.schema
-    name = next((repr(str(step)) for step in reversed(error.absolute_path) if isinstance(step, str)), "the file")
+    name = next((repr(str(step)) for step in reversed(error.absolute_path) if isinstance(step, str)), whole)
     if error.validator == "additionalProperties":
         for key in node:
             if key not in schema["properties"]:

@@ -69,16 +69,25 @@ def _files(target: str) -> Iterator[tuple[Path, str]]:
         commands = ["check", "list", "ops", "backends", "sweep", "probe", "report"] * (len(path.parts) == 1)
         hint = did_you_mean(path.name, [*names, *commands])
         raise UsageError(f"there is no file or folder {target!r}{hint if hint.endswith('?') else ''}")
-    if not path.is_dir():
-        yield path, shown(path)
-    for folder, folders, names in os.walk(path):
-        folders[:] = sorted(
-            name for name in folders if not name.startswith(".") and name not in ("node_modules", "site-packages")
-        )
-        for file in (Path(folder, name) for name in sorted(names) if name.lower().endswith(SUFFIXES)):
-            # A file with tests and no version is a spec with a fault, not something to pass over.
-            if file.is_file() and not file.name.startswith(".") and top_level_keys(file) & {"specrun", "tests"}:
-                yield file, shown(file)
+    for file in _specs_in(path, ()) if path.is_dir() else [path]:
+        yield file, shown(file)
+
+
+def _specs_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Its own files, and then its folders'. Links are followed, but not in a circle."""
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    except OSError as error:
+        raise UsageError(f"cannot read {folder}: {error.strerror}") from None
+    for entry in entries:
+        # A file with tests and no version is a spec with a fault, not something to pass over.
+        if entry.suffix.lower() in SUFFIXES and entry.is_file() and top_level_keys(entry) & {"specrun", "tests"}:
+            yield entry
+    for entry in entries:
+        if entry.is_dir() and entry.name not in ("node_modules", "site-packages"):
+            yield from _specs_in(entry, (*above, real))
 
 
 def _load(targets: Sequence[str]) -> list[tuple[Case, bool]]:

@@ -111,6 +111,9 @@ def _options(cursor: Cursor) -> list[tuple[str, str, bool | int | str]]:
     options = []
     for key, switches in cursor.entries():
         backend = _backend_name(cursor.at(key))
+        if backend.partition(":")[0] in BUILTINS and not (backend in BUILTINS and BUILTINS[backend].options):
+            owners = ", ".join(name for name, builtin in BUILTINS.items() if builtin.options)
+            cursor.at(key).fail(f"{backend} has no options of its own; those that have are {owners}")
         declared = BUILTINS[backend].options if backend in BUILTINS else None
         for switch, setting in switches.entries():
             if declared is None:
