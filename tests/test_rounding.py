@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specrun.checks.close import Close, Tolerance
+from specrun.numerics.blocks import BLOCK
 from specrun.numerics.convert import bits_of, flip_sign, from_bits, narrow, widen
 from specrun.numerics.formats import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, ieee_format
 from specrun.numerics.rounding import round_away_to, round_to, truncate_to
-from specrun.numerics.spans import BLOCK
 from specrun.numerics.ulp import steps_between, ulp_error
 from specrun.ops.windows import geometry
 from specrun.tensors.each import Each

@@ -11,11 +11,11 @@ from specrun.checks.base import Arguments, Check, Subject, Verdict
 from specrun.checks.mismatches import mismatch
 from specrun.checks.targets import Target, names_in, read_targets, stored_values
 from specrun.checks.trial import PRECISE, QUICK, Trial
+from specrun.numerics.blocks import BLOCK, spans
 from specrun.numerics.convert import narrow, representable, to_pairs, widen
 from specrun.numerics.formats import FLOAT32, Array, DType, dtype_of
 from specrun.numerics.modes import Rules
 from specrun.numerics.rounding import binade
-from specrun.numerics.spans import BLOCK, spans
 from specrun.numerics.ulp import distance, steps_between, ulp_error
 
 _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
@@ -55,13 +55,16 @@ class Tolerance(NamedTuple):
             rtol, atol = _tightened(rtol), _tightened(atol) - FLOAT32.format.smallest
         gap = got - want
         np.abs(gap, out=gap)
-        largest = float(np.maximum.reduce(gap / binade(want, dtype.format))) * 2.0**dtype.format.mantissa_bits
+        relative = float(np.maximum.reduce(gap / binade(want, dtype.format)))
+        largest = relative * 2.0**dtype.format.mantissa_bits
+        if not math.isfinite(largest):
+            return None
+        if relative == 0 or (relative <= rtol and relative * dtype.format.smallest_normal < atol):
+            return largest
         allowed = np.abs(want)
         allowed *= rtol
-        if not self.either or atol < 0:
-            allowed += atol
-        outside = gap > (allowed.clip(atol, None) if self.either else allowed)
-        return largest if largest == 0 or (math.isfinite(largest) and not np.count_nonzero(outside)) else None
+        allowed = allowed.clip(atol, None) if self.either and atol >= 0 else allowed + atol
+        return None if np.count_nonzero(gap > allowed) else largest
 
     def __str__(self) -> str:
         if self.ulp is not None:

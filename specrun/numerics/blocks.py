@@ -1,7 +1,7 @@
 """Elementwise work on large arrays, in blocks that stay in the cache and on the threads that BLAS may use."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,16 +14,19 @@ BLOCK = 1 << 15
 _WORTH_THREADS = 16 * BLOCK
 
 
+def spans(start: int, stop: int, length: int = BLOCK) -> Iterator[slice]:
+    return (slice(first, min(first + length, stop)) for first in range(start, stop, length))
+
+
 def over_blocks(work: Callable[[slice], Part], size: int) -> list[Part]:
     """The results of the work on each block of a flat range, in order, with floating-point warnings off."""
-    spans = [slice(start, start + BLOCK) for start in range(0, size, BLOCK)]
     given = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS") or ""
     # More threads than this would wait for the interpreter's lock.
     threads = min(int(given) if given.isdigit() else os.cpu_count() or 1, 4)
     if size < _WORTH_THREADS or threads < 2:
-        return list(map(work, spans))
+        return list(map(work, spans(0, size)))
     with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:
-        return list(pool.map(work, spans))
+        return list(pool.map(work, spans(0, size)))
 
 
 def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> Sequence[Array]:

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from specrun.numerics.blocks import BLOCK, blockwise
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array, DType, dtype_of
 from specrun.numerics.rounding import round_to
-from specrun.numerics.spans import BLOCK, in_spans
 
 _HAS_PAYLOAD = (FLOAT16, BFLOAT16, FLOAT32)
 _FEW = 512
@@ -51,7 +51,11 @@ def narrow(wide: Array, dtype: DType) -> Array:
     if dtype.kind != "float":
         return wide.astype(dtype.numpy, copy=False)
     if wide.size > BLOCK and dtype.bits < 64:
-        return in_spans(lambda block: narrow(block, dtype), wide, dtype.numpy)
+        return blockwise(lambda block: [_narrow_floats(block, dtype)], wide)[0]
+    return _narrow_floats(wide, dtype)
+
+
+def _narrow_floats(wide: Array, dtype: DType) -> Array:
     # NumPy rounds to its own formats once; ml_dtypes goes through float32.
     stored = wide.astype(dtype.numpy, copy=False) if dtype.numpy.isbuiltin == 1 else _encoded(wide, dtype)
     if dtype in _HAS_PAYLOAD and np.count_nonzero(nan := np.isnan(wide)):

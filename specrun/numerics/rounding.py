@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from specrun.numerics.blocks import BLOCK, blockwise
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat
-from specrun.numerics.spans import BLOCK, in_spans
 
 _EXPONENT_FIELDS: dict[int, Array] = {8: np.array(0x7FF << 52, np.uint64), 4: np.array(0xFF << 23, np.uint32)}
 _TOP_BINADES = {8: 2.0**1023, 4: 2.0**127}
@@ -55,7 +55,11 @@ def round_away_to(x: Array, form: FloatFormat) -> Array:
 def _to_grid(x: Array, form: FloatFormat, to_integer: Callable[[Array], Array], saturate: bool) -> Array:
     x = np.asarray(x)
     if x.size > BLOCK:
-        return in_spans(lambda block: _to_grid(block, form, to_integer, saturate), x, np.float64)
+        return blockwise(lambda block: [_block_to_grid(block, form, to_integer, saturate)], x)[0]
+    return _block_to_grid(x, form, to_integer, saturate)
+
+
+def _block_to_grid(x: Array, form: FloatFormat, to_integer: Callable[[Array], Array], saturate: bool) -> Array:
     step = spacing(x, form)
     rounded = np.asarray(to_integer(x / step))
     rounded *= step

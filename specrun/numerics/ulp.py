@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from specrun.numerics.blocks import blockwise
 from specrun.numerics.convert import bits_of
 from specrun.numerics.formats import Array, DType, dtype_of
 from specrun.numerics.rounding import round_to, spacing
-from specrun.numerics.spans import BLOCK, spans
 
 
 def distance(a: Array, b: Array) -> Array:
@@ -38,14 +38,12 @@ def ulp_error(got: Array, want: Array, dtype: DType) -> Array:
 
 def steps_between(a: Array, b: Array) -> Array:
     """How many values of their dtype lie from one stored real array to the other; −0 and +0 are one value."""
-    if a.size > BLOCK and a.shape == b.shape:
-        steps, first, second = np.empty(a.size), a.reshape(-1), b.reshape(-1)
-        for span in spans(0, a.size):
-            steps[span] = steps_between(first[span], second[span])
-        return steps.reshape(a.shape)
-    if a.itemsize < 8:
-        return np.asarray(np.abs(_ordinal(a) - _ordinal(b)), np.float64)
-    return distance(_ordinal(a), _ordinal(b))
+    return blockwise(_steps, np.asarray(a), np.asarray(b))[0]
+
+
+def _steps(a: Array, b: Array) -> list[Array]:
+    first, second = _ordinal(a), _ordinal(b)
+    return [np.asarray(np.abs(first - second), np.float64) if a.itemsize < 8 else distance(first, second)]
 
 
 def _ordinal(array: Array) -> Array:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from specrun.checks.accurate import Accurate
-from specrun.checks.measurement import admitted, typical_size
+from specrun.checks.measurement import admitted, typical_size, undecided
 from specrun.checks.mismatches import MAP_CELLS, SHOWN, describe
 from specrun.checks.trial import Trial
 from specrun.engine.sweep.tally import Tally
@@ -17,6 +18,7 @@ from specrun.numerics.formats import FLOAT64, Array, DType
 from specrun.numerics.modes import Rules, Traits
 from specrun.numerics.rounding import spacing
 from specrun.numerics.ulp import ulp_error
+from specrun.ops.base import broadcasts_to
 
 Scale = Callable[[], float]
 """Gives the size of a typical value of the whole sweep."""
@@ -31,17 +33,6 @@ def plain_rules(check: Accurate, trial: Trial) -> Rules:
     return replace(rules, traits=traits, subnormals="flush" if rules.subnormals == "flush" else None)
 
 
-def undecided(estimate: Estimate, reach: Array, scale: Scale) -> Array:
-    """Where the admitted results have nothing to do with the value."""
-    if not estimate.dtype.inexact:
-        return np.asarray(estimate.low != estimate.high)
-    vague = (reach > np.abs(estimate.value)) | np.isinf(reach)
-    if vague.any() and estimate.dtype.kind == "float":
-        edge = estimate.dtype.format.largest / 2
-        vague &= ~((estimate.low >= edge) | (estimate.high <= -edge))
-    return np.asarray(vague & (reach > scale()) if vague.any() else vague)
-
-
 def take_census(tally: Tally, check: Accurate, trial: Trial, places: Array, swept: str | None, scale: Scale) -> Array:
     """Add a trial's elements, which stand at `places` in the sweep. The answer is the worst few that are wrong.
 
@@ -50,14 +41,14 @@ def take_census(tally: Tally, check: Accurate, trial: Trial, places: Array, swep
     stored, rules = trial.outputs[tally.output], check.rules(trial)
     got, estimate = widen(stored).reshape(-1), _flat(trial, tally.output, plain_rules(check, trial))
     dtype, reach = estimate.dtype, estimate.radius()
-    right, vague = admitted(got, estimate), undecided(estimate, reach, scale)
+    right, vague = admitted(got, estimate), _undecided(estimate, reach, scale)
     errors = ulp_error(got, estimate.value, dtype)
     tally.correctly_rounded += _count_correctly_rounded(got, estimate.value, errors, right, dtype)
     unmeasured = np.isinf(errors) | (vague & np.isinf(reach) if dtype.inexact else vague)
     if not right.all() and rules.subnormals != "flush" and (rules.subnormals == "either" or rules.traits.flushes):
         lenient = _flat(trial, tally.output, rules)
         flushed = admitted(got, lenient) & ~right
-        vague |= flushed & undecided(lenient, lenient.radius(), scale)
+        vague |= flushed & _undecided(lenient, lenient.radius(), scale)
         right, unmeasured = right | flushed, unmeasured | flushed
         tally.flushed += int(np.count_nonzero(flushed))
     errors[unmeasured & right] = 0.0
@@ -83,16 +74,16 @@ def statistics_of(check: Accurate, trial: Trial, output: str, swept: str) -> Tal
     size = trial.outputs[output].size
     tally = Tally(check.key, output, size)
     if size:
-        aligned = trial.call.program.elementwise and all(
-            x.values.size == 1 or x.values.shape == trial.outputs[output].shape for x in trial.call.inputs
-        )
+        shape, inputs = trial.outputs[output].shape, [x.values for x in trial.call.inputs]
+        follows_inputs = trial.call.program.elementwise and all(broadcasts_to(x.shape, shape) for x in inputs)
         estimate = _flat(trial, output, plain_rules(check, trial))
-        sample = estimate.value[:: size // SAMPLE + 1]
-        name = (
-            swept if aligned and all(x.values.ndim <= trial.outputs[output].ndim for x in trial.call.inputs) else None
-        )
-        take_census(tally, check, trial, np.arange(size), name, lambda: typical_size(sample, estimate.dtype))
+        scale = partial(typical_size, estimate.value[:: size // SAMPLE + 1], estimate.dtype)
+        take_census(tally, check, trial, np.arange(size), swept if follows_inputs else None, scale)
     return tally
+
+
+def _undecided(estimate: Estimate, reach: Array, scale: Scale) -> Array:
+    return undecided(estimate, reach, scale) if estimate.dtype.inexact else np.asarray(estimate.low != estimate.high)
 
 
 def _flat(trial: Trial, output: str, rules: Rules) -> Estimate:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from specrun.checks.close import NotClose
 from specrun.checks.flops import Flops
 from specrun.checks.raises import Raises
+from specrun.numerics.blocks import spans
 from specrun.numerics.formats import FLOAT64
-from specrun.numerics.spans import spans
 from specrun.program.graph import VJP
 from specrun.spec.case import Case
 from specrun.tensors.each import Each

@@ -26,8 +26,8 @@ from specrun.engine.sweep.screen import Screen, Sieve, is_screened
 from specrun.engine.sweep.tally import Tally
 from specrun.engine.verdicts import ask, gated, stop, tried
 from specrun.errors import Unsupported
+from specrun.numerics.blocks import spans
 from specrun.numerics.modes import Rules
-from specrun.numerics.spans import spans
 from specrun.spec.case import Case, Expectation
 from specrun.tensors.tensor import TensorSpec
 

@@ -12,17 +12,18 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from specrun.checks.measurement import undecided
 from specrun.engine.sweep import curves
 from specrun.engine.sweep.block import Block
-from specrun.engine.sweep.census import Scale, undecided
+from specrun.engine.sweep.census import Scale
 from specrun.engine.sweep.curves import PROBES, ROW, SLACK
 from specrun.engine.sweep.plan import swept_input
 from specrun.engine.sweep.tally import Tally
+from specrun.numerics.blocks import spans
 from specrun.numerics.convert import bits_of, narrow, widen
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array
 from specrun.numerics.modes import Rules
 from specrun.numerics.rounding import binade, spacing
-from specrun.numerics.spans import spans
 from specrun.numerics.ulp import ulp_error
 from specrun.ops import OPS
 from specrun.ops.base import Expanded
