@@ -5,6 +5,11 @@ from specrun.numerics.formats import DTYPES
 from specrun.program.graph import Step
 
 MISSING_DTYPES = frozenset(name for name in DTYPES if name.startswith("float6_"))
+_NARROW_FLOATS = {name for name in DTYPES if name.startswith(("float8_", "float4_"))}
+
+
+def _calls_erfc(step: Step) -> bool:
+    return not dict(step.attributes).get("approximate")
 
 
 def _sets_overflow(step: Step) -> bool:
@@ -22,6 +27,7 @@ _GAPS = (
     Gap("the op fma", {"fma"}),
     Gap("the float6 formats", dtypes=MISSING_DTYPES),
     Gap("products of 4-bit operands", {"matmul"}, {name for name, dtype in DTYPES.items() if dtype.bits == 4}),
+    Gap("erfc and the erf form of gelu in float8 and float4", {"erfc", "gelu"}, _NARROW_FLOATS, _calls_erfc),
     Gap("most saturating casts", {"cast"}, when=_sets_overflow),
     Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64", "uint32", "uint64"}),
     Gap("attention whose values have another width than its keys", {"attention"}, when=_has_own_value_width),

@@ -1,0 +1,179 @@
+# Faults of JAX and XLA on the CPU. docs/faults-compilers.md has the smallest input of each.
+specrun_known_failures: 1
+failures:
+  - reason: Casts to 16 bits round twice, through float32.
+    backend: jax
+    ids:
+      - specs/conversion/cast.yaml::cast_midpoints[float64-*float16]
+      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-below]
+      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-above]
+  - reason: Casts to 16 bits round twice, through float32.
+    backend: jax
+    intermittent: true
+    ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
+
+  - reason: From 4,096 elements on, max and min lose a NaN.
+    backend: jax
+    ids:
+      - specs/reduction/extremes.yaml::nan[max-float32-n4096-*]
+      - specs/reduction/extremes.yaml::nan[max-float64-n4096-*]
+      - specs/reduction/extremes.yaml::nan[min-*-n4096-*]
+
+  - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
+    backend: jax
+    ids:
+      - specs/reduction/sums.yaml::small_integers[cumsum-bfloat16-n70001]
+      - specs/reduction/sums.yaml::long_constant[cumsum-bfloat16-first]
+      - specs/reduction/sums.yaml::gradient[cumsum-*float16]
+      - specs/elementwise/binary.yaml::gradient[add-*float16-broadcast]
+      - specs/elementwise/binary.yaml::gradient[subtract-*float16-broadcast]
+  - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
+    backend: jax
+    intermittent: true
+    ids:
+      - specs/reduction/sums.yaml::random[cumsum-*float16-*]
+      - specs/reduction/sums.yaml::small_integers[cumsum-bfloat16-n409?]
+      - specs/elementwise/binary.yaml::gradient[m??imum-*float16-broadcast]
+      - specs/softmax/softmax.yaml::gradient[log_softmax-*float16-*]
+
+  - reason: Attention takes its softmax in float32, even for float64.
+    backend: jax
+    ids:
+      - specs/attention/attention.yaml::attention_size[float64-*_quer*]
+      - specs/attention/attention.yaml::attention_size[float64-*_head*]
+      - specs/attention/attention.yaml::attention_size[float64-odd_features-*]
+      - specs/attention/attention.yaml::attention_size[float64-square-*]
+      - specs/attention/attention.yaml::attention_size[float64-long-*]
+      - specs/attention/attention.yaml::attention_mask[float64-*]
+      - specs/attention/attention.yaml::attention_scale[float64-*]
+      - specs/attention/attention.yaml::attention_logits[float64-*]
+      - specs/attention/attention.yaml::attention_nan[float64-*]
+      - specs/attention/attention.yaml::attention_layout[float64-*]
+      - specs/attention/attention.yaml::attention_gradient[float64-*]
+
+  - reason: Activations and softmax round every step to the tensor's own dtype.
+    backend: jax
+    ids:
+      - specs/elementwise/unary.yaml::computed_wide
+      - specs/softmax/softmax.yaml::computed_wide[softmax-*]
+      - specs/softmax/softmax.yaml::computed_wide[log_softmax-*]
+      - specs/sweeps/activations.yaml::every_value[sigmoid-float8_e4m3fn]
+      - specs/sweeps/activations.yaml::every_value[silu-float8_e4m3fn]
+      - specs/sweeps/activations.yaml::every_value_of_tanh_gelu[float8_e4m3fn]
+
+  - reason: A broadcast divisor becomes a reciprocal, which overflows or is flushed where the quotient is ordinary.
+    backend: jax
+    ids:
+      - specs/elementwise/binary.yaml::range[divide-*-huge]
+      - specs/elementwise/binary.yaml::range[divide-float16-subnormal]
+  - reason: A broadcast divisor becomes a reciprocal, which overflows or is flushed where the quotient is ordinary.
+    backend: jax
+    intermittent: true
+    ids: specs/elementwise/binary.yaml::range[divide-*-far_apart]
+
+  - reason: cbrt of a subnormal is negative.
+    backend: jax
+    link: https://github.com/jax-ml/jax/issues/37761
+    ids:
+      - specs/elementwise/unary.yaml::special[cbrt-float32-*]
+      - specs/elementwise/unary.yaml::range[cbrt-float32-subnormal]
+
+  - reason: atan2 of two subnormals is NaN.
+    backend: jax
+    ids:
+      - specs/elementwise/binary.yaml::special[atan2-bfloat16]
+      - specs/elementwise/binary.yaml::special[atan2-float32]
+      - specs/elementwise/binary.yaml::range[atan2-bfloat16-subnormal]
+      - specs/elementwise/binary.yaml::range[atan2-float32-subnormal]
+
+  - reason: A subnormal intermediate is flushed in remainder, asin and complex division, though the result is normal.
+    backend: jax
+    ids:
+      - specs/elementwise/binary.yaml::special[remainder-bfloat16]
+      - specs/elementwise/binary.yaml::special[remainder-float32]
+      - specs/elementwise/binary.yaml::special[remainder-float64]
+      - specs/sweeps/unary.yaml::every_value[asin-bfloat16]
+  - reason: A subnormal intermediate is flushed in remainder, asin and complex division, though the result is normal.
+    backend: jax
+    intermittent: true
+    ids:
+      - specs/elementwise/binary.yaml::range[remainder-bfloat16-subnormal]
+      - specs/elementwise/binary.yaml::range[remainder-float32-subnormal]
+      - specs/elementwise/binary.yaml::range[remainder-float64-subnormal]
+      - specs/elementwise/binary.yaml::range[remainder-bfloat16-far_apart]
+      - specs/elementwise/binary.yaml::range[remainder-float32-far_apart]
+      - specs/elementwise/binary.yaml::range[remainder-float64-far_apart]
+      - specs/elementwise/unary.yaml::range[asin-bfloat16-tiny]
+      - specs/elementwise/unary.yaml::range[asin-float32-tiny]
+      - specs/elementwise/unary.yaml::range[asin-float64-tiny]
+      - specs/elementwise/complex.yaml::wide_range[*-divide-tiny]
+
+  - reason: exp2 is exp(x · ln 2), so its error grows with x.
+    backend: jax
+    ids:
+      - specs/elementwise/unary.yaml::range[exp2-*-moderate]
+      - specs/elementwise/unary.yaml::range[exp2-*-exp_overflows]
+      - specs/elementwise/unary.yaml::range[exp2-bfloat16-large]
+      - specs/elementwise/unary.yaml::range[exp2-float32-large]
+      - specs/elementwise/unary.yaml::range[exp2-float64-large]
+      - specs/sweeps/unary.yaml::every_value[exp2-*float16]
+      - specs/sweeps/unary.yaml::every_value[exp2-float8_e5m2]
+
+  - reason: The errors of sinh, cosh and erfc grow with x, to hundreds of ULP.
+    backend: jax
+    ids:
+      - specs/elementwise/unary.yaml::range[sinh-float32-moderate]
+      - specs/elementwise/unary.yaml::range[sinh-float32-exp_overflows]
+      - specs/elementwise/unary.yaml::range[sinh-float32-large]
+      - specs/elementwise/unary.yaml::range[sinh-float64-moderate]
+      - specs/elementwise/unary.yaml::range[sinh-float64-exp_overflows]
+      - specs/elementwise/unary.yaml::range[sinh-float64-large]
+      - specs/elementwise/unary.yaml::range[cosh-float32-moderate]
+      - specs/elementwise/unary.yaml::range[cosh-float32-exp_overflows]
+      - specs/elementwise/unary.yaml::range[cosh-float32-large]
+      - specs/elementwise/unary.yaml::range[cosh-float64-moderate]
+      - specs/elementwise/unary.yaml::range[cosh-float64-exp_overflows]
+      - specs/elementwise/unary.yaml::range[cosh-float64-large]
+      - specs/elementwise/unary.yaml::range[erfc-float32-moderate]
+      - specs/elementwise/unary.yaml::range[erfc-float64-moderate]
+      - specs/elementwise/unary.yaml::range[erfc-float64-large]
+
+  - reason: expm1, sinh, float64 cbrt and tanh, and complex cosh are a few ULP over their budgets on a few inputs.
+    backend: jax
+    intermittent: true
+    ids:
+      - specs/elementwise/unary.yaml::range[expm1-float32-tiny]
+      - specs/elementwise/unary.yaml::range[expm1-float32-below_one]
+      - specs/elementwise/unary.yaml::range[expm1-float64-below_one]
+      - specs/elementwise/unary.yaml::range[sinh-float32-below_one]
+      - specs/elementwise/unary.yaml::range[sinh-float64-below_one]
+      - specs/elementwise/unary.yaml::range[tanh-float64-moderate]
+      - specs/elementwise/unary.yaml::range[cbrt-float64-*]
+      - specs/elementwise/unary.yaml::l*[cbrt-float64-*]
+      - specs/elementwise/unary.yaml::l*[expm1-float32-*]
+      - specs/elementwise/unary.yaml::l*[expm1-float64-*]
+      - specs/elementwise/unary.yaml::l*[sinh-float32-*]
+      - specs/elementwise/unary.yaml::l*[sinh-float64-*]
+      - specs/elementwise/unary.yaml::nan[cbrt-float64-*]
+      - specs/elementwise/unary.yaml::nan[expm1-float32-*]
+      - specs/elementwise/unary.yaml::nan[sinh-float32-*]
+      - specs/elementwise/complex.yaml::unary[complex64-*-cosh]
+
+  - reason: float64 log1p is over 100 ULP off near −0.41, and with it atanh and the complex logarithm.
+    backend: jax
+    versions: "<0.11.2"
+    intermittent: true
+    ids:
+      - specs/elementwise/unary.yaml::range[log1p-float64-below_one]
+      - specs/elementwise/unary.yaml::range[atanh-float64-below_one]
+      - specs/elementwise/unary.yaml::l*[atanh-float64-*]
+      - specs/elementwise/unary.yaml::nan[atanh-float64-*]
+      - specs/elementwise/complex.yaml::unary[complex128-*-log]
+
+  - reason: float32 exp is 4 ULP off just below overflow.
+    backend: jax
+    versions: "<0.11.2"
+    intermittent: true
+    ids:
+      - specs/elementwise/unary.yaml::range[exp-float32-exp_overflows]
+      - specs/elementwise/unary.yaml::range[expm1-float32-exp_overflows]

@@ -1,0 +1,145 @@
+# Faults of ONNX Runtime's CPU provider. docs/faults-compilers.md has the smallest input of each.
+specrun_known_failures: 1
+failures:
+  - reason: Casts to 16 bits round twice, through float32.
+    backend: &cpu [onnxruntime, "onnxruntime:CPUExecutionProvider"]
+    ids:
+      - specs/conversion/cast.yaml::cast_midpoints[float64-*float16]
+      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-below]
+      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-above]
+  - reason: Casts to 16 bits round twice, through float32.
+    backend: *cpu
+    intermittent: true
+    ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
+
+  - reason: A cast to float8_e5m2 of a value that rounds up to infinity gives NaN.
+    backend: *cpu
+    ids:
+      - specs/conversion/cast.yaml::cast_midpoints_of_small_formats[*-float8_e5m2]
+      - specs/conversion/cast.yaml::cast_special[float16-float8_e5m2]
+      - specs/sweeps/casts.yaml::cast_every_value[*float16-float8_e5m2]
+
+  - reason: A float8 −0 is cast to true.
+    backend: *cpu
+    ids:
+      - specs/sweeps/casts.yaml::cast_every_value[float8_e4m3fn-bool]
+      - specs/sweeps/casts.yaml::cast_every_value[float8_e5m2-bool]
+
+  - reason: max and min lose a NaN unless it comes first.
+    backend: *cpu
+    link: https://github.com/microsoft/onnxruntime/issues/10514
+    ids:
+      - specs/reduction/extremes.yaml::nan[m??-*-middle]
+      - specs/reduction/extremes.yaml::nan[m??-*-last]
+      - specs/reduction/extremes.yaml::nan_along_an_axis[m??-*]
+
+  - reason: The sign of a 16-bit NaN is 0.
+    backend: *cpu
+    ids:
+      - specs/elementwise/unary.yaml::special[sign-*float16-*]
+      - specs/elementwise/unary.yaml::nan[sign-*float16-*]
+      - specs/sweeps/unary.yaml::every_value[sign-*float16]
+
+  - reason: In float64, log_softmax gives numbers beside a NaN.
+    backend: *cpu
+    ids: specs/softmax/softmax.yaml::nan[log_softmax-float64-*]
+
+  - reason: An int32 sum saturates, where Add wraps.
+    backend: *cpu
+    ids: specs/reduction/sums.yaml::other_dtypes[sum-int32-wide]
+
+  - reason: sigmoid has a small absolute error only, so its negative tail, and that of silu, is wrong.
+    backend: *cpu
+    ids:
+      - specs/elementwise/unary.yaml::special[sigmoid-float64-*]
+      - specs/elementwise/unary.yaml::special[silu-float64-*]
+      - specs/elementwise/unary.yaml::range[sigmoid-*-moderate]
+      - specs/elementwise/unary.yaml::range[sigmoid-*-exp_overflows]
+      - specs/elementwise/unary.yaml::range[sigmoid-float32-large]
+      - specs/elementwise/unary.yaml::range[sigmoid-float64-large]
+      - specs/elementwise/unary.yaml::range[silu-*-moderate]
+      - specs/elementwise/unary.yaml::range[silu-*-exp_overflows]
+      - specs/elementwise/unary.yaml::range[silu-float32-large]
+      - specs/elementwise/unary.yaml::range[silu-float64-large]
+      - specs/elementwise/unary.yaml::computed_wide[sigmoid-float16]
+      - specs/elementwise/unary.yaml::computed_wide[silu-float16]
+      - specs/sweeps/activations.yaml::every_value[sigmoid-float16]
+      - specs/sweeps/activations.yaml::every_value[silu-float16]
+  - reason: sigmoid has a small absolute error only, so its negative tail, and that of silu, is wrong.
+    backend: *cpu
+    intermittent: true
+    ids:
+      - specs/programs/fused.yaml::swiglu[float32-*]
+      - specs/programs/fused.yaml::swiglu[float64-*]
+
+  - reason: tanh is 100 ULP off near 0 in float32, and a few ULP over its budget near 1 in float64.
+    backend: *cpu
+    ids:
+      - specs/elementwise/unary.yaml::special[tanh-float32-*]
+      - specs/elementwise/unary.yaml::range[tanh-float32-subnormal]
+      - specs/elementwise/unary.yaml::range[tanh-float32-tiny]
+      - specs/elementwise/unary.yaml::range[tanh-float64-moderate]
+
+  - reason: In vector code, float64 sin and cos lose their accuracy near their zeros.
+    backend: *cpu
+    ids:
+      - specs/elementwise/unary.yaml::range[sin-float64-moderate]
+      - specs/elementwise/unary.yaml::range[cos-float64-moderate]
+
+  - reason: In float64, the tanh form of gelu and attention have only the accuracy of float32.
+    backend: *cpu
+    ids:
+      - specs/elementwise/unary.yaml::special[gelu_tanh-float64-*]
+      - specs/elementwise/unary.yaml::range[gelu_tanh-float64-tiny]
+      - specs/elementwise/unary.yaml::range[gelu_tanh-float64-*_one]
+      - specs/elementwise/unary.yaml::range[gelu_tanh-float64-moderate]
+      - specs/elementwise/unary.yaml::length[gelu_tanh-float64-n1*]
+      - specs/elementwise/unary.yaml::length[gelu_tanh-float64-n7]
+      - specs/elementwise/unary.yaml::length[gelu_tanh-float64-n8]
+      - specs/elementwise/unary.yaml::length[gelu_tanh-float64-n33]
+      - specs/elementwise/unary.yaml::nan[gelu_tanh-float64-*]
+      - specs/elementwise/unary.yaml::layout[gelu_tanh-float64-*]
+      - specs/attention/attention.yaml::attention_size[float64-one_query-full]
+      - specs/attention/attention.yaml::attention_size[float64-one_query-bottom_right]
+      - specs/attention/attention.yaml::attention_size[float64-odd_features-*]
+      - specs/attention/attention.yaml::attention_size[float64-square-*]
+      - specs/attention/attention.yaml::attention_size[float64-long-*]
+      - specs/attention/attention.yaml::attention_scale[float64-small-scale0.5]
+      - specs/attention/attention.yaml::attention_nan[float64-few_keys-*]
+
+  - reason: Attention rounds its scores to float16.
+    backend: *cpu
+    ids: specs/attention/attention.yaml::attention_computed_wide[float16-long-spread4]
+
+  - reason: A product of dequantized float8 or float4 operands is fused into an op for integers, and then refused.
+    backend: *cpu
+    versions: "<1.32"
+    ids:
+      - specs/matmul/narrow_formats.yaml::scaled_matmul
+      - specs/matmul/narrow_formats.yaml::scaled_matmul_by_blocks
+
+  - reason: fmod of 64-bit integers goes through float64.
+    backend: *cpu
+    versions: "<1.32"
+    ids: specs/elementwise/integers.yaml::division[*int64-fmod]
+
+  - reason: An empty axis that is counted from the end is not reduced.
+    backend: *cpu
+    versions: "<1.32"
+    ids:
+      - specs/reduction/prod.yaml::prod_length[*-n0]
+      - specs/softmax/softmax.yaml::length[logsumexp-*-n0]
+
+  - reason: In float64, a fully masked row of attention is NaN.
+    backend: *cpu
+    versions: "<1.32"
+    ids:
+      - specs/attention/attention.yaml::attention_size[float64-one_key-bottom_right]
+      - specs/attention/attention.yaml::attention_size[float64-more_queries-bottom_right]
+      - specs/attention/attention.yaml::attention_mask[float64-small-per_query-causal]
+      - specs/attention/attention.yaml::attention_mask[float64-small-empty_rows-*]
+
+  - reason: A value far above the range of int4 is quantized to −8.
+    backend: *cpu
+    versions: "<1.32"
+    ids: specs/conversion/quantization.yaml::quantize[int4-per_column]
