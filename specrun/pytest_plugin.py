@@ -19,6 +19,13 @@ def _at_least(least: float, kind: Callable[[str], float]) -> Callable[[str], flo
     return number
 
 
+def _report_file(text: str) -> Path:
+    """If the report's name is forgotten, the argument that comes next must not be written over."""
+    if text.lower().endswith((".yaml", ".yml", ".py")) or Path(text).is_dir():
+        raise ArgumentTypeError(f"{text} looks like something to test, so no report is written over it")
+    return Path(text)
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     add, count = parser.getgroup("specrun", "specs of tensor arithmetic").addoption, _at_least(1, int)
     add("--specrun-backend", action="append", metavar="NAME", help="a backend; repeatable (default: numpy)")
@@ -30,15 +37,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--specrun-in-process", action="store_true", help="no workers, for a debugger")
     add("--specrun-known-failures", action="append", type=Path, metavar="FILE", help="failures to expect")
     add("--specrun-no-known-failures", action="store_true", help="expect no failure, not even the bundled ones")
-    add("--specrun-results", type=Path, metavar="FILE", help="write the results as JSON lines")
-    add("--specrun-html", type=Path, metavar="FILE", help="write a report as one offline page")
+    add("--specrun-results", type=_report_file, metavar="FILE", help="write the results as JSON lines")
+    add("--specrun-html", type=_report_file, metavar="FILE", help="write a report as one offline page")
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config, option = session.config, session.config.option
     if hasattr(config, "workerinput"):
         return
-    if option.specrun_results or option.specrun_html:
+    if (option.specrun_results or option.specrun_html) and not option.collectonly:
         from specrun.pytest_support.reporting import Reporter
 
         config.pluginmanager.register(Reporter(config))

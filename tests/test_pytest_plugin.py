@@ -44,7 +44,7 @@ def verdicts(result):
 
 
 def test_ids_and_verdicts_are_those_of_the_command_line(run, pytester):
-    result = run("-v", "--junitxml=j.xml", "--specrun-results=r.jsonl")
+    result = run("-v", "--junitxml=j.xml", "--specrun-results=r.jsonl", "--specrun-html=r.html")
     own = {x.id: x.outcome for x in specrun.run(in_process=True)}
     assert verdicts(result) == {id_: outcome.upper() for id_, outcome in own.items()}
     assert result.ret == 1
@@ -52,6 +52,7 @@ def test_ids_and_verdicts_are_those_of_the_command_line(run, pytester):
     result.stdout.fnmatch_lines(["*2 of 2 elements differ*", "*specrun specs/a.yaml::wrong --backend numpy"])
     records = map(json.loads, (pytester.path / "r.jsonl").read_text().splitlines())
     assert {record["id"]: record["outcome"] for record in records if record["type"] == "case"} == own
+    assert "elements differ" in (pytester.path / "r.html").read_text(encoding="utf-8")
     cases = ElementTree.parse(pytester.path / "j.xml").iter("testcase")
     tags = {case.get("name"): [child.tag for child in case] for case in cases}
     assert tags == {"good[k1]": [], "good[k2]": [], "other_op": [], "wrong": ["failure"], "gated": ["skipped"]}
@@ -122,6 +123,12 @@ def test_never_green_without_checking(run, pytester, spread):
     write_spec(pytester.path, "computes: x", name="specs/bad.yaml")
     result = run(*spread)
     assert result.ret == 2 and "specs/bad.yaml:5:3: unknown key 'computes'" in result.stdout.str()
+
+
+def test_no_report_is_written_over_a_spec(run, pytester):
+    before = (pytester.path / "specs/a.yaml").read_text()
+    assert run("--specrun-html", "specs/a.yaml").ret == pytest.ExitCode.USAGE_ERROR
+    assert (pytester.path / "specs/a.yaml").read_text() == before
 
 
 def test_a_file_that_is_named_must_be_a_spec(run):

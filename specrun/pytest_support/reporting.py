@@ -1,5 +1,6 @@
 """The results file and the HTML page, from pytest's reports, so that it works under xdist too."""
 
+import json
 import time
 
 import pytest
@@ -9,6 +10,11 @@ from specrun.errors import UsageError
 from specrun.report.jsonl import ResultsWriter
 from specrun.report.run import Run
 from specrun.report.text import printable
+
+
+def _from_json(text: str) -> Result:
+    record = json.loads(text)
+    return Result(**record | {name: tuple(record[name]) for name in ("ops", "tags", "lines")})
 
 
 class Reporter:
@@ -21,7 +27,7 @@ class Reporter:
         if not hasattr(report, "specrun_result"):
             return
         self._run.backends.update(getattr(report, "specrun_backends", {}))
-        self._run.results.append(result := Result(**report.specrun_result))
+        self._run.results.append(result := _from_json(report.specrun_result))
         if self._option.specrun_results:
             try:
                 self._writer = self._writer or ResultsWriter(self._option.specrun_results, self._run)
@@ -32,6 +38,8 @@ class Reporter:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         run = self._run
+        if not run.results and session.exitstatus not in (0, 5):
+            return  # The run never began, so the files of an earlier one stay.
         run.seconds = time.monotonic() - self._start
         run.complete = session.exitstatus in (0, 1, 5) and not (session.shouldfail or session.shouldstop)
         try:

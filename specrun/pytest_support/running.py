@@ -16,7 +16,8 @@ from specrun.engine.session import DEFAULT_TIMEOUT, Session, Settings
 from specrun.errors import UsageError
 from specrun.pytest_support.items import SpecItem
 from specrun.pytest_support.status import Status
-from specrun.report.run import Run, plain
+from specrun.report.jsonl import to_json
+from specrun.report.run import Run
 from specrun.report.text import printable
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ class SpecRunner:
             if item.result.outcome != "skipped":
                 self._status.checked.add(item.backend)
             if self._config.option.specrun_results or self._config.option.specrun_html:
-                report.specrun_result = plain(asdict(item.result))
+                report.specrun_result = to_json(asdict(item.result))
                 if not self._described:
                     self._described, report.specrun_backends = True, Run.starting(self._session.infos).backends
         return report

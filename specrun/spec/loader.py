@@ -1,13 +1,11 @@
 """From a spec file to its cases, or to all that is wrong with it."""
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from specrun.errors import Problem, SpecError
 from specrun.spec.case import Case
+from specrun.spec.collector import collector_paused
 from specrun.spec.document import FORMAT_VERSION, Document
 from specrun.spec.expansion import Expansion
 from specrun.spec.matrix import MOST_CASES, TooManyCasesError
@@ -24,7 +22,7 @@ def load_bytes(data: bytes, file: Path, shown: str) -> list[Case]:
     faults: list[LocatedError] = []
     cases: dict[str, Case] = {}
     try:
-        with _collector_paused():
+        with collector_paused():
             for expansion in _expansions(data, file, shown, faults):
                 for case in expansion.cases(faults):
                     if (first := cases.setdefault(case.name, case)) is not case:
@@ -38,18 +36,6 @@ def load_bytes(data: bytes, file: Path, shown: str) -> list[Case]:
         causes = {(fault.mark, re.sub(r"\d+", "", fault.cause)[:24]): fault for fault in reversed(faults)}
         raise SpecError(Problem(shown, *fault.mark, fault.cause) for fault in causes.values())
     return list(cases.values())
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Cases are many small objects that all survive, so searching them for garbage would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _expansions(data: bytes, file: Path, shown: str, faults: list[LocatedError]) -> list[Expansion]:

@@ -117,13 +117,16 @@ def _options(cursor: Cursor) -> list[tuple[str, str, bool | int | str]]:
         declared = BUILTINS[backend].options if backend in BUILTINS else None
         for switch, setting in switches.entries():
             if declared is None:
-                value = setting.scope.loose_value(setting.node)
-                options.append((backend, str(switch), value if isinstance(value, int) else setting.text()))
-                continue
-            kind = declared[cursor.at(switch).choice(declared, f"option of {backend}")]
+                kind = _kind_of(setting.scope.loose_value(setting.node))
+            else:
+                kind = declared[cursor.at(switch).choice(declared, f"option of {backend}")]
             value = setting.boolean() if kind is bool else setting.integer() if kind is int else setting.text()
             options.append((backend, str(switch), value))
     return options
+
+
+def _kind_of(value: object) -> type:
+    return next((kind for kind in (bool, int) if isinstance(value, kind)), str)
 
 
 def _insertion(cursor: Cursor) -> Insertion:
