@@ -1,5 +1,6 @@
 """Sweeps and cases over workers, shards, GPUs and a Dask cluster on loopback: all come to the same results."""
 
+import copy
 import json
 import os
 import socket
@@ -132,6 +133,12 @@ def test_a_sweep_with_a_part_missing_never_passes(shards):
         assert "incomplete sweep" in merged.message
     assert merge_parts([faulty])[0].outcome == "failed"
     assert merge_parts([*merge_parts([first, third]), faulty])[0].elements == INPUTS
+
+
+def test_an_infinite_error_survives_the_results_file(shards):
+    faulty = copy.deepcopy(parts_named("rare", shards)[1])
+    faulty.part["tallies"][0]["mismatches"][0]["ulp"] = sys.float_info.max
+    assert "inf ULP off" in merge_parts([faulty])[0].message
 
 
 def test_known_failures_survive_the_merge(shards):

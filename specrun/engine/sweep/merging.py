@@ -4,6 +4,8 @@ A result of less than a whole sweep has a `part`: the stretches of inputs that i
 tally, and the first error if there was one.
 """
 
+import math
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -97,7 +99,7 @@ def _merged(results: list[Result]) -> Result:
         if result.part["total"] != total or (starts & seen and not starts <= seen):
             raise UsageError(f"the parts of {first.id} do not come from the shards of one run")
         if not starts & seen:
-            joined.add_record(result.part, result.duration)
+            joined.add_record(_with_infinities(result.part), result.duration)
         seen |= starts
     merged = joined.result(next((x for x in results if x.rerun), first), keep_part=joined.inputs < total)
     merged.known_failure = next((x.known_failure for x in results if x.known_failure), None)
@@ -113,3 +115,12 @@ def _merged(results: list[Result]) -> Result:
     elif merged.outcome == "passed" and merged.known_failure:
         merged.outcome = "xpassed"
     return merged
+
+
+def _with_infinities(value: Any) -> Any:
+    """In a results file the largest float stands for infinity, and messages are written anew from these numbers."""
+    if isinstance(value, dict):
+        return {key: _with_infinities(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_infinities, value))
+    return math.inf if value == sys.float_info.max else value
