@@ -1,5 +1,6 @@
 """Shrinking, and the specs and scripts that it writes."""
 
+import runpy
 import subprocess
 import sys
 
@@ -10,7 +11,8 @@ from support import SHARED, backend_named, cli, kernels, load, needs_shared, wri
 from specrun.backends.base import Call
 from specrun.engine.judge import run_case
 from specrun.engine.shrink.assertions import as_values, ending
-from specrun.engine.shrink.deliverables import checked_spec
+from specrun.engine.shrink.deliverables import Deliverable, checked_spec
+from specrun.engine.shrink.editing import holding
 from specrun.engine.shrink.reduction import shrink
 from specrun.engine.shrink.script import script_for
 from specrun.engine.shrink.search import NotShrunkError
@@ -250,3 +252,25 @@ def test_a_wrong_gradient_becomes_a_value_that_a_script_can_show():
     (case,) = load(spec("sin(x)", "gradient", x=X))
     assert run_case(case, backend).failed and run_case(next(as_values(case)), backend).failed
     assert not run_case(next(as_values(case)), backend_named("torch")).failed
+
+
+def test_the_sweep_command_shrinks_too(tmp_path):
+    (tmp_path / "k.py").write_text("import specrun\nbackend = specrun.Kernels()\nbackend.op('abs')(lambda x: x)\n")
+    done = cli(
+        "sweep", "abs", "--dtype", "float16", "--backend", "k.py", "--in-process", "--shrink", "out", cwd=tmp_path
+    )
+    (path,) = (tmp_path / "out").iterdir()
+    assert done.returncode == 1 and shapes(load_file(path)[0]) == [(1,)]
+
+
+def test_an_input_too_large_to_list_lies_beside_the_spec_and_the_script(tmp_path):
+    pytest.importorskip("torch")
+    (case,) = load(spec("-x", x=normal([150, 150], "bfloat16")))
+    values = build(case.inputs[0], 0).values
+    case = case._replace(inputs=(holding(case.inputs[0], values),))
+    written, script = SpecText(case, "t", "large"), script_for(case, backend_named("torch").info, "t")
+    (again,) = load_file(Deliverable(written.text, written.files).saved(tmp_path / "t.yaml"))
+    assert build(again.inputs[0], 0).values.tobytes() == values.tobytes()
+    names = runpy.run_path(Deliverable(script.text("large", []), script.files).saved(tmp_path / "t-torch.py"))
+    assert backend_named("torch").download(names["x"]).tobytes() == values.tobytes()
+    assert len(written.text) < 500

@@ -87,7 +87,8 @@ def _size(case: Case) -> str:
 
 def _free_name(folder: Path, case: Case, backend: str) -> str:
     """Nothing in the folder is written over. The hyphen keeps a script from hiding a module of its name."""
-    parts = case.test.name, backend.rpartition(".py:")[2].rpartition("/")[2]
+    ops = (label for label in case.labels if label in case.program.op_names)
+    parts = case.test.name, *ops, backend.rpartition(".py:")[2].rpartition("/")[2]
     stem = "-".join(re.sub(r"[^A-Za-z0-9]+", "_", part).strip("_")[:60] or "case" for part in parts)
     name, number = stem, 1
     while any(folder.glob(f"{name}.*")):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from specrun.engine.result import Result
 
+WRONG_VALUES = "wrong values"
 _PARTICULARS = re.compile(r"\[[\d, ]*\]|\([\d, ]*\)|0x[0-9a-f]+|(?<![A-Za-z\d])-?\d[\d,.]*(?:e[-+]?\d+)?(?:x\d+)*")
 
 
@@ -43,4 +44,4 @@ def _difference(got: str, want: str) -> str:
         return "NaN in place of a number" if "nan" in got else "a NaN was lost"
     if "inf" in got and "inf" not in want:
         return "infinity in place of a finite value"
-    return "a zero of the wrong sign" if {got, want} == {"0.0", "-0.0"} else "wrong values"
+    return "a zero of the wrong sign" if {got, want} == {"0.0", "-0.0"} else WRONG_VALUES

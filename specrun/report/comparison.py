@@ -7,6 +7,7 @@ from typing import NamedTuple
 from specrun.engine.result import Result
 from specrun.errors import UsageError
 from specrun.report.run import Run
+from specrun.spec.collector import collector_paused
 
 NEW_FAILURES, VANISHED, FIXED = "new failures", "vanished", "fixed"
 LESS_ACCURATE, MORE_ACCURATE = "less accurate", "more accurate"
@@ -48,6 +49,7 @@ class Comparison:
         return ", ".join(counts) or "no change"
 
 
+@collector_paused()
 def compare(run: Run, baseline: Run) -> Comparison:
     names = _paired(run, baseline)
     before = {(names.get(result.backend, result.backend), result.id): result for result in baseline.results}

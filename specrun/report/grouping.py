@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from specrun.engine.result import Result
-from specrun.engine.symptom import failed_check, headline, symptom_of, without_numbers
+from specrun.engine.symptom import WRONG_VALUES, failed_check, headline, symptom_of, without_numbers
 from specrun.report.text import counted
 
 _LISTED_VALUES = 4
+_MEANINGLESS_ULP = 1e18
 _NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?")
 _Values = dict[str, set[str]]
 """The labels that occur, by axis."""
@@ -108,7 +109,10 @@ def _group(results: list[Result], tried: dict[tuple[str, str], _Values]) -> Grou
     ]
     common = tuple(op for op in first.ops if op in ops)
     shared = [phrase for phrase in shared if phrase.removeprefix("only ") not in common]
-    return Group(first.backend, common, _cause(first), results, list(dict.fromkeys(shared)))
+    cause, worst = _cause(first), max(result.max_ulp or 0.0 for result in results)
+    if cause == WRONG_VALUES and 0 < worst < _MEANINGLESS_ULP:
+        cause += f", up to {worst:.3g} ULP off"
+    return Group(first.backend, common, cause, results, list(dict.fromkeys(shared)))
 
 
 def _phrases(axis: str, failing: set[str], tried: set[str]) -> Iterator[str]:
@@ -127,8 +131,7 @@ def _phrases(axis: str, failing: set[str], tried: set[str]) -> Iterator[str]:
         yield from _listed(sorted(failing), sorted(others), "")
 
 
-def _listed(failing: Collection[str], others: Collection[str], prefix: str) -> Iterator[str]:
-    if len(failing) <= _LISTED_VALUES:
-        yield f"only {prefix}{' or '.join(failing)}"
-    elif len(others) <= _LISTED_VALUES:
-        yield f"never {prefix}{' or '.join(others)}"
+def _listed(failing: Sequence[str], others: Sequence[str], prefix: str) -> Iterator[str]:
+    word, labels = ("only", failing) if len(failing) <= max(len(others), 2) else ("never", others)
+    if len(labels) <= _LISTED_VALUES:
+        yield f"{word} {prefix}{' or '.join(filter(None, [', '.join(labels[:-1]), labels[-1]]))}"

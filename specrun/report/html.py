@@ -19,6 +19,7 @@ from specrun.report.grouping import Group, grouped
 from specrun.report.jsonl import to_json
 from specrun.report.run import Run
 from specrun.report.text import printable, shortened, tally
+from specrun.spec.collector import collector_paused
 
 _SCRIPTS = "base.js", "figures.js", "detail.js", "cases.js", "sections.js"
 _MOST_DETAILED = 3000
@@ -34,6 +35,7 @@ class _Table(dict[Any, int]):
         return self[value]
 
 
+@collector_paused()
 def write_html(path: Path, run: Run) -> None:
     def read(name: str) -> str:
         return (files("specrun.report") / "page" / name).read_text("utf-8")

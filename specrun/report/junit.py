@@ -7,10 +7,12 @@ from xml.etree import ElementTree
 from specrun.report.files import replacing
 from specrun.report.run import Run
 from specrun.report.text import account, printable
+from specrun.spec.collector import collector_paused
 
 _ELEMENTS = {"failed": "failure", "crashed": "error", "skipped": "skipped", "xfailed": "skipped"}
 
 
+@collector_paused()
 def write_junit(path: Path, run: Run) -> None:
     root = ElementTree.Element("testsuites", name="specrun", time=f"{run.seconds:.3f}")
     for backend in run.backends:

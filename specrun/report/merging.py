@@ -8,10 +8,12 @@ from specrun.engine.sweep import merge_parts
 from specrun.errors import UsageError
 from specrun.report.jsonl import read_results
 from specrun.report.run import Run
+from specrun.spec.collector import collector_paused
 
 _File = tuple[Path, Run]
 
 
+@collector_paused()
 def read_merged(paths: Sequence[Path]) -> Run:
     """Files that do not belong together are an error. What is merely missing is noted in the run's `gaps`."""
     every = [(path, read_results(path)) for path in paths]

@@ -56,7 +56,7 @@ def say_report(run: Run) -> None:
 
 def say_comparison(run: Run, comparison: Comparison) -> None:
     for line in comparison.circumstances:
-        say(line)
+        say(f"baseline → now: {line}")
     for kind, changes in comparison.changes.items():
         if kind not in (NEW_FAILURES, *UNLISTED):
             say(f"\n{kind}:", "red" if kind in REGRESSIONS else "yellow")

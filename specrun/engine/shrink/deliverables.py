@@ -45,7 +45,7 @@ def checked_spec(search: Search, name: str, description: str) -> Deliverable:
                 (loaded,) = load_file(deliverable.saved(Path(folder, f"{name}.yaml")))
             except SpecError:
                 continue
-            if search.fails_alike(result := search.run(loaded)):
+            if search.fails_alike(result := search.run(loaded._replace(test=case.test, labels=case.labels))):
                 search.case, search.result = case._replace(expectations=case.expectations[:1]), result
                 return deliverable
     raise NotShrunkError("it does not fail in the same way each time")

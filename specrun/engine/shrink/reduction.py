@@ -7,7 +7,9 @@ import numpy as np
 
 from specrun.backends.base import BackendInfo
 from specrun.checks.engines import Engines
+from specrun.checks.flops import Flops
 from specrun.checks.ir import Ir
+from specrun.checks.shape import HasShape
 from specrun.engine.result import Result
 from specrun.engine.shrink.editing import holding, targets_of, values_of, with_inputs
 from specrun.engine.shrink.expectations import free_the_check, keep_one_check, suspects
@@ -26,7 +28,7 @@ _MOST_LISTED_OF_A_SWEEP = 1 << 22
 def shrink(case: Case, result: Result, info: BackendInfo, run: Runner, seconds: float) -> Search:
     """The search, as it stands when nothing smaller fails or the time is up."""
     # Its gates let it run here, and no list of known failures is to know it by its id.
-    case = case._replace(test=Test("shrunk", "", 0, 0, "shrunk"), labels=(), requires=None, unless=None, rows=())
+    case = case._replace(test=Test("shrunk", "", 0, 0, "shrunk"), requires=None, unless=None, rows=())
     search = Search(case._replace(expectations=suspects(case, result, info)), result, run, seconds)
     with np.errstate(all="ignore"):
         try:
@@ -82,6 +84,8 @@ def _moves(search: Search) -> list[Callable[[Search], None]]:
     if search.hold_to_reference() == "failed":
         # The spec expects what the oracle does not give, so nothing can say what other inputs should give.
         stated = any(isinstance(target, TensorSpec) for target in targets_of(case))
-        return [plain_storage, *[smaller_shapes] * (case.program.elementwise and stated)]
+        is_about_shapes = isinstance(case.expectations[0].check, HasShape | Flops)
+        can_be_cut = not is_about_shapes and (case.program.elementwise or not stated)
+        return [plain_storage, *[smaller_shapes] * can_be_cut]
     free_the_check(search)
     return [fewer_steps, plain_storage, only_the_culprit, smaller_shapes, _listed_values, simpler_values]

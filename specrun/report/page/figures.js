@@ -11,18 +11,17 @@ function bitCells(bits, other) {
 
 function bitDiff(mismatch) {
   const { got, want } = mismatch;
-  const line = (label, element, other) => row(label, element.value, bitCells(element.bits, other), element.hex);
-  const lines = [
-    Object.entries(mismatch.inputs ?? {}).map(([name, element]) => line(name, element)),
-    line("got", got, want.bits),
-    line("want", want, got.bits),
-  ];
+  const entries = [...Object.entries(mismatch.inputs ?? {}), ["got", got, want.bits], ["want", want, got.bits]];
+  const cells = entries.map(([label, x, other]) => [label, x.value, bitCells(x.bits, other), x.hex]);
+  const grid = (...picked) => el("table", {}, el("tbody", {}, cells.map((all) => row(...picked.map((i) => all[i])))));
+  // 64 bits leave no room beside them.
+  const tables = entries.some(([, x]) => x.bits.length > 40) ? [grid(0, 1, 3), grid(0, 2)] : grid(0, 1, 2, 3);
   const place = `at [${mismatch.index.join(", ")}]${mismatch.row ? `, row ${mismatch.row}` : ""}`;
   return el(
     "figure",
     { class: "diff" },
     el("figcaption", {}, el("b", {}, place), ` · ${showUlp(mismatch.ulp)} ULP off`),
-    el("div", { class: "scroll" }, el("table", {}, el("tbody", {}, lines))),
+    el("div", { class: "scroll" }, tables),
     mismatch.note && el("p", { class: "quiet" }, mismatch.note),
   );
 }
@@ -41,7 +40,7 @@ function errorMap(check) {
     }),
   );
   const axes = check.shape.length > 1 ? "Across: the last axis. Down: all others." : "From first to last.";
-  const words = `${check.output} has the shape [${check.shape.join(", ")}]. ${axes} A larger square is more errors.`;
+  const words = `${check.output} has the shape [${check.shape.join(", ")}]. ${axes} A larger square means more errors.`;
   const size = { width: across * side, height: rows * side };
   const picture = svg("svg", { class: "map", role: "img", "aria-label": words, ...size }, cells);
   return el("figure", {}, el("div", { class: "scroll" }, picture), el("figcaption", { class: "quiet" }, words));
@@ -76,7 +75,7 @@ function sweepChart(sweep, width = 600, height = 190) {
   const scale = ulpScale(sweep.binades);
   const y = (ulp) => height - bottom - scale.share(ulp) * (height - top - bottom);
   const bars = sweep.binades.map(([sign, exponent, ulp, wrong]) => {
-    const [middle, breadth] = [x(sign, exponent), step > 4 ? Math.min(step - 1, 40) : step];
+    const [middle, breadth] = [x(sign, exponent), step > 4 ? Math.min(step - 1, 40) : Math.max(step, wrong ? 2 : 1)];
     const box = { x: middle - breadth / 2, y: y(ulp), width: breadth, height: y(0) - y(ulp) };
     const words = `${sign < 0 ? "−" : ""}2^${exponent}: ${showUlp(ulp)} ULP, ${whole(wrong)} wrong`;
     return [

@@ -90,6 +90,12 @@ function changesSection({ circumstances, kinds }) {
   return [differences, kinds.length ? kinds.map(kind) : el("p", { class: "card empty" }, "Nothing has changed.")];
 }
 
+// Special values, which leave most binades empty, make no curve.
+function isCurve({ binades }) {
+  const exponents = [...new Set(binades.map(([, exponent]) => exponent))];
+  return exponents.length > 1 && 2 * exponents.length > Math.max(...exponents) - Math.min(...exponents);
+}
+
 function sweepsSection(sweeps) {
   const sorted = sweeps.toSorted((a, b) => (b.wrong > 0) - (a.wrong > 0) || b.max_ulp - a.max_ulp);
   const link = (sweep) =>
@@ -125,8 +131,7 @@ function probeSection(probes) {
 }
 
 function buildPage() {
-  // A few special values make no curve.
-  const charted = run.sweeps.filter((sweep) => sweep.binades.length && sweep.inputs >= 4 * sweep.binades.length);
+  const charted = run.sweeps.filter(isCurve);
   const sections = [
     run.comparison && ["changes", "Changes", changesSection(run.comparison)],
     run.groups.length && ["failures", "Failures", groupsSection(run.groups, 8)],
