@@ -71,14 +71,15 @@ def test_it_recovers_a_cards_row(key):
     assert between == (key == "b200")
 
 
-def test_it_recovers_a_card_that_does_not_exist():
+@pytest.mark.parametrize("narrowing", ["toward zero", "nearest away"])
+def test_it_recovers_a_card_that_does_not_exist(narrowing):
     backend = load_backend("sim:h100")
     rows = {"fp16": Instruction(12, 27, 7), "tf32": Instruction(3, 19, 7, result_bits=17)}
-    backend.card = replace(backend.card, instructions=rows, tf32_rounding="toward zero")
+    backend.card = replace(backend.card, instructions=rows, tf32_rounding=narrowing)
     findings = findings_on(backend)
     assert figures(findings, "float16") == (12, 27, 23, "toward zero")
     assert figures(findings, SUBJECTS["tf32"]) == (3, 19, 17, "toward zero")
-    assert findings["operand bits", "conv2d, precision tf32"].text == "10 fraction bits, rounded toward zero"
+    assert findings["operand bits", "conv2d, precision tf32"].text == f"10 fraction bits, rounded {narrowing}"
 
 
 def test_exact_sums_have_no_figures():

@@ -30,8 +30,8 @@ class Card:
     capability: tuple[int, int]
     instructions: Mapping[str, Instruction]
     """By the operands' format: `fp16`, `bf16`, `tf32` or `fp8`."""
-    tf32_rounding: Rounding = "nearest away"
-    """How the card's libraries narrow float32. The instruction itself ignores the low bits."""
+    tf32_rounding: Rounding = "nearest even"
+    """How the card's libraries narrow float32. The default was measured with cuBLAS and cuDNN on an H100."""
 
     @property
     def traits(self) -> Traits:

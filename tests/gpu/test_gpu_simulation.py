@@ -24,6 +24,8 @@ OPERANDS = {
 }
 KINDS = ("normal", "ties", "wide", "subnormal", "underflow", "overflow", "special")
 SIDE = 128
+# cuBLAS already sums 64 terms of TF32 in two halves.
+CHAINS = [(operands, terms) for operands in OPERANDS for terms in (32, 64) if (operands, terms) != ("tf32", 64)]
 
 
 def drawn(kind, shape, side, lowest, highest, random):
@@ -79,9 +81,8 @@ def better_rows(simulated, name, call, real):
     return [f"{scores[row]:8.2%} match with {row}" for row in sorted(scores, key=scores.get, reverse=True)[:3]]
 
 
-@pytest.mark.parametrize("terms", [32, 64])
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("operands", OPERANDS)
+@pytest.mark.parametrize(("operands", "terms"), CHAINS)
 def test_the_card_gives_the_bits_of_its_simulation(cuda, simulation, operands, kind, terms, tmp_path):
     simulated, name, call = load_backend(simulation), OPERANDS[operands][0], call_for(operands, kind, terms)
     if name not in simulated.card.instructions:
@@ -92,4 +93,5 @@ def test_the_card_gives_the_bits_of_its_simulation(cuda, simulation, operands, k
         np.savez(tmp_path / "product.npz", real=real, **{x.name: x.values.astype(np.float32) for x in call.inputs})
         lines = [f"{len(differing):,} of {real.size:,} results differ; the data is in {tmp_path / 'product.npz'}"]
         lines += [f"[{i}, {j}]: {show_hex(real[i, j])}, simulated {show_hex(modelled[i, j])}" for i, j in differing[:3]]
-        pytest.fail("\n".join(lines + better_rows(simulated, name, call, real)), pytrace=False)
+        lines += better_rows(simulated, name, call, real)
+        pytest.fail("\n".join([*lines, "If no row matches in full, the library may have split K."]), pytrace=False)
