@@ -87,10 +87,22 @@ def run(project, name, *arguments):
     return read_results(project / name)
 
 
+def finite(checks):
+    return json.dumps(checks).replace("Infinity", repr(sys.float_info.max))
+
+
 def verdicts(results):
-    """A crash's message holds addresses and paths."""
+    """A crash's message holds addresses and paths, and a results file has no infinity."""
     return {
-        x.id: (x.backend, x.outcome, x.elements, x.max_ulp, x.checks, x.part, x.outcome == "crashed" or x.message)
+        x.id: (
+            x.backend,
+            x.outcome,
+            x.elements,
+            x.max_ulp,
+            finite(x.checks),
+            x.part,
+            x.outcome == "crashed" or x.message,
+        )
         for x in results
     }
 
@@ -260,7 +272,7 @@ def cluster(tmp_path):
     try:
         with distributed.Client(scheduler_file=str(file), timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield json.loads(file.read_text())["address"], processes[1:]
+        yield json.loads(file.read_text())["address"], processes
     finally:
         for process in processes:
             process.kill()
@@ -268,13 +280,23 @@ def cluster(tmp_path):
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(project, local, cluster, tmp_path):
-    address, workers = cluster
+    address, (_, *workers) = cluster
     assert verdicts(run(project, "dask.jsonl", "--scheduler", address).results) == verdicts(local)
     (survivor,) = (worker for worker in workers if worker.poll() is None)
     assert not [child for child in psutil.Process(survivor.pid).children() if "specrun" in str(child.cmdline())]
     assert len(list(tmp_path.glob("**/flaws.py"))) == 1, "only the killed worker leaves its copy behind"
     done = cli("t.yaml", "--backend", "nonesuch", "--scheduler", address, cwd=project)
     assert (done.returncode, "unknown backend" in done.stderr) == (2, True)
+
+
+def test_a_lost_scheduler_ends_the_run(cluster, monkeypatch):
+    address, (scheduler, *_) = cluster
+    monkeypatch.setattr("specrun.engine.cluster.client._CONNECT_SECONDS", 2)
+    cases = load("inputs: {x: {dtype: float32, values: 1}}\ncompute: abs(x)")
+    with pytest.raises(UsageError, match=r"Dask cluster at .* failed"), Session(Settings(scheduler=address)) as session:
+        plan = session.plan(cases)
+        scheduler.kill()
+        list(session.run(plan))
 
 
 def test_a_scheduler_that_does_not_answer_is_bad_usage(monkeypatch):

@@ -3,8 +3,7 @@
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -37,21 +36,27 @@ class Cluster:
 
     def threads(self) -> int:
         """How many batches it can run at once."""
-        return max(sum(self._client.nthreads().values()), 1)
+        with self._explaining():
+            return max(sum(self._client.nthreads().values()), 1)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (KilledWorker, UsageError):
+            raise
+        except Exception as error:
+            raise BackendUnavailableError(f"the Dask cluster at {self.address} failed: {error!r}") from error
 
     def carry_out(self, order: host.Order) -> tuple[BackendInfo, list[Result]] | None:
         """Dask gives the order to another worker if its own dies, and raises `KilledWorker` if several do."""
-        try:
+        with self._explaining():
             future = self._client.submit(host.carry_out, order, key=f"specrun-{uuid.uuid4().hex}")
             staffed = time.monotonic()
             while time.monotonic() - staffed < _WORKERLESS_SECONDS:
                 with suppress(TimeoutError):
                     return future.result(timeout=2)  # type: ignore[no-any-return]
                 staffed = time.monotonic() if self._client.nthreads() else staffed
-        except (KilledWorker, UsageError):
-            raise
-        except (Exception, CancelledError) as error:
-            raise BackendUnavailableError(f"the Dask cluster at {self.address} failed: {error!r}") from error
         raise BackendUnavailableError(f"the Dask cluster at {self.address} had no worker for {_WORKERLESS_SECONDS} s")
 
     def close(self) -> None:
