@@ -5,8 +5,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from specrun.backends.base import Backend, Call
 from specrun.errors import ContractError, Unsupported
+from specrun.numerics.convert import bits_of
 from specrun.numerics.formats import Array, DType
 from specrun.ops.shape import constant_array, to_python_index
 from specrun.program.graph import VJP, Program, Step, as_results
@@ -60,11 +63,11 @@ class ArrayBackend(Backend):
     def on_inputs(self, call: Call, work: Callable[[list[Native]], Sequence[Array]]) -> Sequence[Array]:
         """Do the work on fresh copies of the inputs, and check that it leaves them alone."""
         storages = [tensor.stored() for tensor in call.inputs]
-        before = [storage.buffer.tobytes() for storage in storages]
+        before = [x.values if x.layout == "contiguous" else y.buffer.copy() for x, y in zip(call.inputs, storages)]
         uploaded = list(map(self.upload, storages))
         results = work([view for view, _ in uploaded])
         for tensor, (_, buffer), data in zip(call.inputs, uploaded, before):
-            if self.download(buffer).tobytes() != data:
+            if not _same_bits(self.download(buffer), data):
                 raise ContractError(f"the input {tensor.name} was written to")
         return results
 
@@ -97,3 +100,9 @@ class ArrayBackend(Backend):
 
     def constant(self, values: Array) -> Native:
         return self.upload(store(values, "contiguous"))[0]
+
+
+def _same_bits(a: Array, b: Array) -> bool:
+    if a.size != b.size or a.size < 1 << 14:
+        return a.tobytes() == b.tobytes()
+    return np.array_equal(bits_of(a).reshape(-1), bits_of(b).reshape(-1))

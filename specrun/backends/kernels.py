@@ -59,7 +59,8 @@ class Kernels:
             else frozenset().union(*(k.dtypes or () for k in kernels))
             for op, kernels in self._kernels.items()
         }
-        base.info = replace(base.info, base=base.info.name, kernels=dtypes)
+        # What the base does under `precision: tf32` says nothing of a kernel that stands in for it.
+        base.info = replace(base.info, base=base.info.name, kernels=dtypes, features=base.info.features - {"tf32"})
         base.kernel_for = lambda step: self._call_for(step, base) if base.info.has_kernel_for(step) else None
         return base
 
@@ -77,7 +78,7 @@ class Kernels:
             for name, value in (*zip(by_keyword, operands[count:]), *step.attributes):
                 if kernel.takes(name):
                     keywords[name] = base.native_dtype(value) if isinstance(value, DType) else _plain(value)
-                elif not _is_default(name, value, defaults, step):
+                elif name not in defaults or not _is_default(value, defaults[name]):
                     raise Unsupported(f"the kernel for {step.op} does not take {name}")
             positional = [list(operands)] if op and op.variadic else operands[:count]
             return kernel.function(*positional, **keywords)
@@ -85,12 +86,9 @@ class Kernels:
         return call
 
 
-def _is_default(name: str, value: Any, defaults: dict[str, Any], step: Step) -> bool:
-    if name not in defaults:
-        return False
-    if name in OPS[step.op].operand_names:
-        return value is None or bool(defaults[name] is not None and value == defaults[name])
-    return bool(value == defaults[name])
+def _is_default(value: Any, default: Any) -> bool:
+    """An array is not compared with None, which would be done element by element."""
+    return value is default if value is None or default is None else bool(value == default)
 
 
 def _plain(value: Any) -> Any:

@@ -17,7 +17,6 @@ from specrun.numerics.formats import Array
 from specrun.program import oracle
 from specrun.program.builder import retyped
 from specrun.tensors.layouts import LAYOUTS, is_plain
-from specrun.tensors.tensor import Tensor
 
 Variation = tuple[str, Array]
 """What was changed, and the output that came of it, arranged as the first one."""
@@ -88,18 +87,19 @@ class Invariant(Check):
 
     def _batch(self, trial: Trial, output: str) -> Iterator[Variation]:
         call, got = trial.call, trial.outputs[output]
+        calls = {}
         for row in sorted({0, len(got) // 2, len(got) - 1}) if len(got) > 1 else ():
-            inputs: list[Tensor] = [
-                x.holding(x.values[row : row + 1]) if x.name in self.batch else x for x in call.inputs
-            ]
+            inputs = tuple(x.holding(x.values[row : row + 1]) if x.name in self.batch else x for x in call.inputs)
             try:
-                alone = Call(retyped(call.program, [x.type for x in inputs], [output]), tuple(inputs), call.mode)
+                calls[row] = Call(retyped(call.program, [x.type for x in inputs], [output]), inputs, call.mode)
             except RejectedError:
                 return
-            if _oracle_agrees(alone, output, trial.reference(output, QUICK)[row : row + 1]):
-                other = got.copy()
-                other[row] = checked_outputs(trial.asked, alone)[output][0]
-                yield f"when row {row} is computed alone", other
+            if not _oracle_agrees(calls[row], output, trial.reference(output, QUICK)[row : row + 1]):
+                return
+        for row, alone in calls.items():
+            other = got.copy()
+            other[row] = checked_outputs(trial.asked, alone)[output][0]
+            yield f"when row {row} is computed alone", other
 
 
 def _oracle_agrees(call: Call, output: str, expected: Array) -> bool:

@@ -14,7 +14,6 @@ from specrun.numerics.rounding import spacing
 from specrun.numerics.ulp import distance, ulp_error
 
 
-
 @dataclass(slots=True)
 class Measurement:
     outside: Array | None = None
@@ -96,14 +95,19 @@ def _measure_block(got: Array, part: Estimate, scale: Callable[[], float]) -> Me
         found.most_sigmas, found.sum_of_squares = float(known.max(initial=0.0)), float(np.einsum("i,i", known, known))
         found.sampled = known.size
         reach = np.fmin(reach, SIGMAS * part.sigma + step)
-    vague = reach > size
-    if not ordinary:
-        vague |= np.isinf(reach)
-        if part.dtype.kind == "float":
-            vague &= ~_pinned_near_infinity(part)
-    if vague.any():
-        found.undecided = int(np.count_nonzero(vague & (reach > scale())))
+    if not ordinary or (reach > size).any():
+        found.undecided = int(np.count_nonzero(undecided(part, reach, scale)))
     return found
+
+
+def undecided(part: Estimate, reach: Array, scale: Callable[[], float]) -> Array:
+    """Where results are admitted that have nothing to do with the value. `scale` gives its `typical_size`."""
+    vague = np.asarray((reach > np.abs(part.value)) | np.isinf(reach))
+    if part.dtype.kind == "float":
+        # An interval at the end of the range reaches to infinity, and still admits only a few results.
+        edge = part.dtype.format.largest / 2
+        vague &= ~((part.low >= edge) | (part.high <= -edge))
+    return vague & (reach > scale()) if vague.any() else vague
 
 
 def in_sigmas(got: Array, estimate: Estimate, error: Array) -> Array:
@@ -112,12 +116,6 @@ def in_sigmas(got: Array, estimate: Estimate, error: Array) -> Array:
     # A float64 value has been rounded as the result has, and so has each part of a complex one.
     halves = (1.0 if estimate.dtype.real is FLOAT64 else 0.5) * (1.5 if estimate.dtype.kind == "complex" else 1.0)
     return np.asarray(np.maximum(error - halves * spacing(np.abs(got), estimate.dtype.format), 0.0) / estimate.sigma)
-
-
-def _pinned_near_infinity(part: Estimate) -> Array:
-    """An interval at the end of the range reaches to infinity, and still admits only a few results."""
-    edge = part.dtype.format.largest / 2
-    return np.asarray((part.low >= edge) | (part.high <= -edge))
 
 
 def typical_size(sample: Array, dtype: DType) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from specrun.numerics.blocks import blockwise
 from specrun.numerics.convert import from_pairs, to_pairs
-from specrun.numerics.formats import Array, DType, FloatFormat
+from specrun.numerics.formats import FLOAT64, Array, DType, FloatFormat
 from specrun.numerics.modes import Rules
 from specrun.numerics.rounding import round_away_to, round_to, spacing, truncate_to
 
@@ -158,7 +158,9 @@ class Estimate:
 
     def _flushed(self, *, surely: bool) -> "Estimate":
         tiny = self.dtype.format.smallest_normal
-        reaches = (self.low < tiny) & (self.high > -tiny) & ((self.low != 0) | (self.high != 0))
+        # A float64 result has been rounded already, perhaps up from a subnormal that hardware would flush.
+        edge = np.nextafter(tiny, 1) if self.dtype is FLOAT64 and self.test != "exact" else tiny
+        reaches = (self.low < edge) & (self.high > -edge) & ((self.low != 0) | (self.high != 0))
         if not reaches.any():
             return self
         zero = np.copysign(0.0, self.value)

@@ -81,6 +81,16 @@ class _NextAfter(Elementwise):
         step = np.where(x == 0, np.copysign(site.dtype.format.smallest, y), step)
         return np.where(np.isnan(x) | np.isnan(y), np.nan, np.where(x == y, y, step))
 
+    def bound(self, site: Site, *given: Any) -> Estimate:
+        result = super().bound(site, *given)
+        if not site.rules.may_flush(site.dtype):
+            return result
+        # Two subnormals compare as equal where they are flushed, and then y is returned as it is.
+        x, y = (operand.value for operand in given)
+        return result.including(
+            np.where(np.maximum(np.abs(x), np.abs(y)) < site.dtype.format.smallest_normal, y, np.nan)
+        )
+
 
 class _Where(Elementwise):
     def infer(self, *operands: Any, **_: Any) -> TensorType:
@@ -128,7 +138,7 @@ def _log_add(m: Any, x: Any, y: Any) -> Any:
 OPS: list[Op] = [
     _binary("add", "x + y", np.add, lambda g, z, x, y: (g, g), 0, kinds=NUMBERS),
     _binary("subtract", "x − y", np.subtract, lambda g, z, x, y: (g, -g), 0, kinds=NUMBERS),
-    _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kinds=NUMBERS),
+    _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kinds=NUMBERS, turns=(0,)),
     _binary("divide", "x / y", np.divide, lambda g, z, x, y: (g / y, -g * (z / y)), 2, kinds=INEXACT, turns=ZEROS),
     _binary("pow", "x to the power y", _power, _power_gradient, 16, 4, lambda m, x, y: x**y, kind=_PartlyDefined,
             kinds=NUMBERS, turns=ZEROS, complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),
@@ -159,6 +169,6 @@ OPS: list[Op] = [
     _Clip("clip", "x held between min and max; NaN wins", _clip, _clip_gradient, kinds=REALS, family="ternary",
           parameters=(Parameter("x"), optional_operand("min"), optional_operand("max"))),
     Elementwise("fma", "a · b + c, rounded once", _fma, lambda g, z, a, b, c: (g * b, g * a, g), 0, formula="fma",
-                family="ternary", parameters=operands("a", "b", "c")),
+                turns=(0,), family="ternary", parameters=operands("a", "b", "c")),
 ]
 # fmt: on

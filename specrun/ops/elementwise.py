@@ -89,7 +89,7 @@ class Elementwise(Op):
         if doubtful := [operand for operand in operands if operand is not None and not operand.certain]:
             is_complex = any(operand.dtype.kind == "complex" for operand in doubtful)
             result = (self._through_discs if is_complex else self._through_intervals)(site, result, operands)
-            result.test = doubtful[0].test
+        result.test = next((x.test for x in operands if x is not None and x.test != "exact"), "exact")
         if not site.dtype.inexact:
             return result
         radius = self._own_error(site, result, values)

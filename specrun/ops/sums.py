@@ -58,7 +58,9 @@ class Sum:
     def _of_stacks(self, a: Array, b: Array) -> Array:
         return np.asarray(self.function(a[0], b[0]) + self.function(a[1], b[1]))
 
-    def _of_reals(self, function: Callable[..., Array], operands: list[Array], terms: int, start: Array | None) -> Array:
+    def _of_reals(
+        self, function: Callable[..., Array], operands: list[Array], terms: int, start: Array | None
+    ) -> Array:
         total, lost = exact_multilinear(function, operands, terms)
         if start is not None:
             plain, error = two_sum(total, start)

@@ -22,6 +22,9 @@ class Symbol:
     def shape(self) -> Shape:
         return self.type.shape
 
+    def __str__(self) -> str:
+        return "a tensor"
+
     def __add__(self, other: Any) -> Any:
         return self.emit("add", self, other)
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import FLOAT32, Array, TensorType
+from specrun.numerics.formats import FLOAT32, FLOAT64, Array, TensorType
 from specrun.numerics.modes import Rules
+from specrun.numerics.rounding import spacing
 from specrun.ops import OPS
 from specrun.ops.base import Site, with_dtype
 from specrun.program.derivation import meaning
@@ -38,9 +39,18 @@ def estimates(program: Program, inputs: Sequence[Estimate], rules: Rules) -> lis
         site = site_of(step, rules)
         if step.derived and rules.wide_intermediates:
             site.results = list(map(_at_least_float32, step.result_types))
+        if step.op in ("add", "subtract") or OPS[step.op].accuracy.startswith("sum"):
+            operands = [x and _contractible(x) for x in operands]
         return as_results(OPS[step.op].bound(site, *operands))
 
     return program.walk(inputs, apply)
+
+
+def _contractible(x: Estimate) -> Estimate:
+    """An FMA adds a float64 product unrounded, which no float64 interval of the product itself can show."""
+    if x.dtype is not FLOAT64 or x.test == "exact":
+        return x
+    return x.widened(spacing(x.value, FLOAT64.format), x.test)
 
 
 def _at_least_float32(type_: TensorType) -> TensorType:

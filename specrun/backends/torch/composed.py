@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from specrun.backends.torch.transfer import TORCH_DTYPES
+from specrun.errors import Unsupported
 from specrun.numerics.formats import DType
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -15,6 +16,8 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def _reduce_precision(x: Tensor, exponent_bits: int, mantissa_bits: int) -> Tensor:
     """Integer arithmetic on the bit pattern, so that no NaN is made quiet."""
+    if x.requires_grad:
+        raise Unsupported("torch lacks the gradient of reduce_precision")
     width, own_mantissa = 8 * x.itemsize, round(-math.log2(torch.finfo(x.dtype).eps))
     own_exponent = width - 1 - own_mantissa
     bits = x.view(_INTEGERS[x.itemsize])

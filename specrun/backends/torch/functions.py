@@ -10,6 +10,7 @@ from torch import Tensor
 
 from specrun.backends.torch import composed, products
 from specrun.backends.torch.transfer import TORCH_DTYPES
+from specrun.errors import Unsupported
 from specrun.numerics.formats import DType
 from specrun.ops.base import axis_indices
 from specrun.ops.shape import pad_widths, permutation
@@ -74,6 +75,8 @@ def _batch_norm_grad(x: Tensor, scale: Tensor, mean: Tensor, var: Tensor, grad: 
 
 def _batch_norm_inference(x: Tensor, *parameters: Tensor, epsilon: float, feature_axis: int) -> Tensor:
     scale, offset, mean, var = parameters
+    if mean.requires_grad or var.requires_grad:
+        raise Unsupported("torch lacks the gradient by a batch norm's statistics")
     y = torch.batch_norm(_to_axis_1(x, feature_axis), scale, offset, mean, var, False, 0.0, epsilon, True)
     return _from_axis_1(y, x, feature_axis)
 

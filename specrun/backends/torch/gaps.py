@@ -85,10 +85,6 @@ def _mixes_parameters(step: Step, on_gpu: bool) -> bool:
     return parameters != {"float32"} or step.op == "rms_norm" or (on_gpu and step.op == "layer_norm")
 
 
-def _differentiates(step: Step, ops: set[str]) -> bool:
-    return step.body is not None and step.op == "vjp" and not ops.isdisjoint(step.body.op_names)
-
-
 def gaps_on(device: torch.device) -> list[Gap]:
     on_gpu = device.type == "cuda"
     gaps = [
@@ -109,6 +105,5 @@ def gaps_on(device: torch.device) -> list[Gap]:
         Gap("integer convolutions", _CONVOLUTIONS, _INTEGERS),
         Gap("complex convolution gradients as ops", {name for name in _CONVOLUTIONS if "backprop" in name}, _COMPLEX),
         Gap("most norms with parameters of another dtype", _NORMS, when=lambda step: _mixes_parameters(step, on_gpu)),
-        Gap("the gradient of reduce_precision", when=lambda step: _differentiates(step, {"reduce_precision"})),
     ]
     return [*gaps, Gap("integer matrix products on a GPU", {"matmul"}, _INTEGERS)] if on_gpu else gaps

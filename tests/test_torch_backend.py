@@ -1,0 +1,146 @@
+"""The torch adapter: its switches, its device, and what it says of a GPU, as far as a CPU can show."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support import cli, kernels, load, run_all, run_one, write_spec
+
+from specrun.backends.base import Call
+from specrun.backends.requirements import gate
+from specrun.backends.torch import eager
+from specrun.tensors.tensor import build
+
+PRODUCT = "inputs: {x: {dtype: float32, shape: [2, 2], fill: 1}}\ncompute: x @ x\n"
+no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this shows what happens without a GPU")
+
+
+def switches():
+    cublas, cudnn, onednn = torch.backends.cuda.matmul, torch.backends.cudnn, torch.backends.mkldnn
+    return {
+        "matmul": torch.get_float32_matmul_precision(),
+        "cublas": cublas.allow_tf32,
+        "cudnn": cudnn.allow_tf32,
+        "reductions": (cublas.allow_bf16_reduced_precision_reduction, cublas.allow_fp16_reduced_precision_reduction),
+        "deterministic": (torch.are_deterministic_algorithms_enabled(), cudnn.deterministic),
+        "onednn": onednn.enabled,
+        "leaves": [x.fp32_precision for x in (torch.backends, cudnn.conv, cudnn.rnn, onednn.conv)],
+        "others": (cudnn.benchmark, torch.get_default_dtype(), torch.is_grad_enabled()),
+    }
+
+
+def seen_under(mode):
+    seen = {}
+    result = run_one(f"{PRODUCT}mode: {mode}", kernels("torch", matmul=lambda a, b: seen.update(switches()) or a @ b))
+    assert result.outcome == "passed", result.message
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("mode", "wanted"),
+    [
+        ("{}", {"cublas": False, "cudnn": False, "reductions": (False, False), "deterministic": (True, True)}),
+        ("{precision: tf32}", {"cublas": True, "cudnn": True, "matmul": "high"}),
+        ("{precision: bf16}", {"matmul": "medium"}),
+        ("{precision: default}", {"cublas": False, "cudnn": True, "reductions": (True, True)}),
+        ("{deterministic: false}", {"deterministic": (False, False)}),
+        ("{options: {torch: {onednn: false}}}", {"onednn": False}),
+    ],
+)
+def test_a_mode_sets_the_real_switches_for_one_case(mode, wanted):
+    before = switches()
+    assert wanted.items() <= seen_under(mode).items()
+    assert switches() == before
+
+
+def test_switches_are_restored_whatever_a_kernel_does():
+    def vandal(a, b):
+        torch.backends.cuda.matmul.fp32_precision = "tf32"
+        torch.backends.cudnn.conv.fp32_precision = "ieee"
+        torch.backends.fp32_precision = "tf32"
+        torch.backends.cudnn.benchmark = True
+        torch.set_default_dtype(torch.float64)
+        torch.set_grad_enabled(False)
+        raise RuntimeError("and then it fails")
+
+    before = switches()
+    assert run_one(PRODUCT, kernels("torch", matmul=vandal)).outcome == "failed"
+    assert switches() == before
+
+
+@pytest.mark.parametrize(
+    ("layout", "strides", "offset"),
+    [
+        ("contiguous", (12, 4, 1), 0),
+        ("transposed", (12, 1, 3), 0),
+        ("strided", (24, 8, 2), 0),
+        ("offset", (12, 4, 1), 1),
+        ("[2, 0, 1]", (3, 1, 6), 0),
+    ],
+)
+def test_operands_keep_their_layout(layout, strides, offset):
+    seen = []
+    backend = kernels("torch", negative=lambda x: seen.append((x.stride(), x.data_ptr() % 64 // 2)) or -x)
+    text = f"inputs: {{x: {{dtype: bfloat16, shape: [2, 3, 4], arange: [0, 24, 1], layout: {layout}}}}}\ncompute: -x"
+    assert run_one(text, backend).outcome == "passed"
+    assert seen == [(strides, offset)]
+
+
+def test_every_tensor_of_a_program_is_on_the_backends_device():
+    """The meta device refuses to mix with the CPU as a GPU does."""
+    backend = eager.TorchBackend(torch.device("meta"))
+    (case,) = load("""
+        inputs: {x: {dtype: float32, shape: [1, 2, 4, 4], fill: 1, layout: strided}}
+        compute: |
+          y = attention(x[:, :, 1:], x, x, causal=bottom_right) + 1
+          z = reduce_precision(pad(y, 1, value=2), 5, 10)""")
+    call = Call(case.program, tuple(build(spec, 0) for spec in case.inputs), case.mode)
+    (output,) = backend.evaluate(call.program, [backend.upload(x.stored())[0] for x in call.inputs])
+    assert output.device.type == "meta"
+
+
+def test_a_result_on_another_device_fails():
+    result = run_one(PRODUCT, kernels("torch", matmul=lambda a, b: (a @ b).to("meta")))
+    assert result.outcome == "failed" and "on meta, not on cpu" in result.message
+
+
+@no_gpu
+def test_cuda_without_a_gpu_exits_2_and_says_why(tmp_path):
+    done = cli(write_spec(tmp_path, PRODUCT), "--backend", "cuda")
+    assert done.returncode == 2 and "no GPU can be used" in done.stderr and "passed" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("capability", "hip", "device", "runs"),
+    [
+        ((7, 5), None, "cuda", False),
+        ((8, 0), None, "cuda", True),
+        ((10, 0), None, "cuda", True),
+        ((9, 0), "6.2", "rocm", False),
+    ],
+)
+def test_gating_on_a_described_gpu(monkeypatch, capability, hip, device, runs):
+    card = SimpleNamespace(name="a card", major=capability[0], minor=capability[1], total_memory=2**33)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.version, "hip", hip)
+    info = eager.TorchBackend(torch.device("cuda", 0)).info
+    (case,) = load(PRODUCT + 'requires: {compute_capability: ">=8.0", memory: 8 GiB}')
+    assert (info.device, gate(case.requires, None, info) is None, "tf32" in info.features) == (device, runs, runs)
+
+
+def test_signalling_nans_cross_as_bits():
+    results = run_all(
+        """
+        matrix: {x: {half: {dtype: float16, bits: [0x7c01]}, brain: {dtype: bfloat16, bits: [0xff81]}}}
+        inputs: {x: $x}
+        compute: reshape(x, [1])
+        expect: [{equal: {to: $x, nan: exact}}]""",
+        "torch",
+    )
+    assert [result.outcome for result in results] == ["passed", "passed"]
+
+
+def test_what_torch_lacks_is_skipped_with_its_name():
+    result = run_one("inputs: {x: {dtype: float32, values: 8}}\ncompute: cbrt(x)", "torch")
+    assert (result.outcome, result.message) == ("skipped", "torch lacks the op cbrt")
