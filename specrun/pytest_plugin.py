@@ -43,6 +43,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config, option = session.config, session.config.option
+    if len(backends := list(dict.fromkeys(option.specrun_backend or ()))) > 1:
+        from specrun.pytest_support.items import item_ids
+
+        config.args[:] = [id_ for argument in config.args for id_ in item_ids(argument, backends)]
     if hasattr(config, "workerinput"):
         return
     if (option.specrun_results or option.specrun_html) and not option.collectonly:

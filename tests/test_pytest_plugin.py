@@ -77,9 +77,15 @@ def test_selection(run, arguments, names):
 
 
 def test_several_backends(run):
-    result = run("-v", "specs/a.yaml::good[k1]", "--specrun-backend=numpy", "--specrun-backend=sim:a100")
-    assert verdicts(result) == {f"specs/a.yaml::good[k1]::{name}": "PASSED" for name in ("numpy", "sim:a100")}
+    backends = "--specrun-backend=numpy", "--specrun-backend=sim:a100"
+    result = run("-v", "specs/a.yaml::good[k1]", "specs/a.yaml::wrong[@numpy]", *backends)
+    assert verdicts(result) == {
+        "specs/a.yaml::good[k1@numpy]": "PASSED",
+        "specs/a.yaml::good[k1@sim:a100]": "PASSED",
+        "specs/a.yaml::wrong[@numpy]": "FAILED",
+    }
     assert "sim:a100 is a simulated" in result.stdout.str()
+    assert verdicts(run("-v", "--lf", *backends)) == {"specs/a.yaml::wrong[@numpy]": "FAILED"}
 
 
 def test_known_failures(run):

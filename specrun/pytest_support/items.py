@@ -20,6 +20,17 @@ _CAPTURING_PLUGINS = ("capturemanager", "logging-plugin")
 _PHASES = ("pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_teardown")
 
 
+def on_backend(name: str, backend: str) -> str:
+    """An item's name where there are several backends. pytest needs the bracket to come last."""
+    return f"{name[:-1] if name.endswith(']') else f'{name}['}@{backend}]"
+
+
+def item_ids(argument: str, backends: list[str]) -> list[str]:
+    """On the command line, a case's id stands for its item on each of several backends."""
+    is_case = re.search(r"(?i)\.ya?ml::.*\]$", argument) and not argument.endswith(tuple(f"@{x}]" for x in backends))
+    return [on_backend(argument, backend) for backend in backends] if is_case else [argument]
+
+
 class Runner(Protocol):
     backends: list[str]
 
@@ -34,22 +45,21 @@ class SpecFile(pytest.File):
         self.runner = runner
         self._marks: dict[str, pytest.MarkDecorator] = {}
 
-    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+    def collect(self) -> Iterator[pytest.Item]:
         try:
             cases = self.runner.cases_of(self.path)
         except UsageError as error:
             raise self.CollectError(printable(str(error))) from None
-        for case in cases:
-            if len(self.runner.backends) == 1:
-                yield self.item(self, printable(case.name), case, self.runner.backends[0])
-            else:
-                yield CaseOnBackends.from_parent(self, name=printable(case.name), case=case, file=self)
-
-    def item(self, parent: pytest.Collector, name: str, case: "Case", backend: str) -> "SpecItem":
-        item = SpecItem.from_parent(parent, name=name, case=case, backend=backend, file=self)
-        for tag in case.tags:
-            item.add_marker(self._mark(tag))
-        return item
+        backends = self.runner.backends
+        for backend in backends:
+            for case in cases:
+                name = printable(case.name if len(backends) == 1 else on_backend(case.name, backend))
+                # An id that pytest 9.2 makes itself from a name with brackets is not found again by --lf.
+                id_ = f"{self.nodeid}::{name}"
+                item = SpecItem.from_parent(self, name=name, nodeid=id_, case=case, backend=backend, file=self)
+                for tag in case.tags:
+                    item.add_marker(self._mark(tag))
+                yield item
 
     def _mark(self, tag: str) -> pytest.MarkDecorator:
         """A tag that pytest would act on, or cannot take, is marked under another name."""
@@ -82,17 +92,6 @@ class _HooksWithoutCapture:
         return caller
 
 
-class CaseOnBackends(pytest.Collector):
-    """With several backends, a case's id names all its items, and each adds `::BACKEND` to that."""
-
-    def __init__(self, *, case: "Case", file: SpecFile, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._case, self._file = case, file
-
-    def collect(self) -> list[pytest.Item]:
-        return [self._file.item(self, backend, self._case, backend) for backend in self._file.runner.backends]
-
-
 class SpecItem(pytest.Item):
     def __init__(self, *, case: "Case", backend: str, file: SpecFile, **arguments: Any) -> None:
         self.case, self.backend, self._file = case, backend, file
@@ -111,8 +110,7 @@ class SpecItem(pytest.Item):
             pytest.fail(account(self.result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        name = self.name if self.parent is self._file else f"{printable(self.case.name)} on {self.backend}"
-        return self.path, self.case.test.line - 1, name
+        return self.path, self.case.test.line - 1, self.name
 
     def report_on(self, report: pytest.TestReport) -> None:
         """Skips are written into the report directly, which spares raising an exception for each of thousands."""

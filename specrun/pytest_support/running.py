@@ -96,7 +96,7 @@ class SpecRunner:
             if not isinstance(item, SpecItem):
                 return True
             case = item.case
-            if "slow" in case.tags and not slow and named.isdisjoint((case.name, case.test.name)):
+            if "slow" in case.tags and not slow and named.isdisjoint((item.name, case.test.name)):
                 return False
             needs_info = self._runs_cases or ".py" in item.backend
             return not needs_info or self._start().infos[item.backend].selects(case.program)
