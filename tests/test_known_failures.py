@@ -76,6 +76,15 @@ def test_a_pass_is_no_news_where_a_fault_is_intermittent(known):
     assert (labels(known, "xfailed"), labels(known, "xpassed")) == (FAILING, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "backend", "by_own", "by_bundled"),
+    [("cuda", "cuda:1", True, True), ("jax", "jax:cuda", True, False), ("jax", "jaxite", False, False)],
+)
+def test_the_backends_that_a_name_covers(name, backend, by_own, by_bundled):
+    info = specrun.BackendInfo(backend)
+    assert [Entry(("*",), "why", (name,), bundled=x).is_for(info) for x in (False, True)] == [by_own, by_bundled]
+
+
 def test_a_bundled_entry_excuses_only_the_catalogue(tmp_path):
     entry, copy = Entry(("specs/bf16/*",), "why", bundled=True), tmp_path / "specs/bf16/arithmetic.yaml"
     copy.parent.mkdir(parents=True)

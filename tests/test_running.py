@@ -78,6 +78,13 @@ def test_run_refuses_what_could_check_nothing(project, options):
         specrun.run(**{"in_process": True, **options})
 
 
+def test_a_failure_holds_its_test_and_the_defaults(project):
+    tests = "- {name: right}\n- {name: wrong, expect: [{equal: {to: x}}]}\n- {name: also_right}"
+    write_spec(project, tests, "defaults: {inputs: {x: {dtype: f32, fill: 1}}, compute: -x}")
+    (result,) = specrun.run("t.yaml::wrong", in_process=True)
+    assert "compute: -x" in result.source and "name: wrong" in result.source and "right" not in result.source
+
+
 def test_run_from_a_script_without_a_main_guard(project):
     (project / "script.py").write_text("import specrun\nprint(len(specrun.run(jobs=1)))")
     done = subprocess.run([sys.executable, "-W", "error", "script.py"], capture_output=True, text=True, timeout=300)

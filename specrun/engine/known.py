@@ -51,10 +51,7 @@ class Entry:
         return not self._plain_ids.isdisjoint(ids) or any(map(self._pattern.fullmatch, ids))
 
     def is_for(self, info: BackendInfo) -> bool:
-        # specrun's own entries describe one backend as it is shipped, and never excuse a user's kernel.
-        if self.backends and not any(
-            name == info.name or (not self.bundled and _names(name, info)) for name in self.backends
-        ):
+        if self.backends and not any(self._names(name, info.name) for name in self.backends):
             return False
         if not self.versions:
             return True
@@ -62,9 +59,10 @@ class Entry:
 
         return SpecifierSet(self.versions).contains(framework_version(info), prereleases=True)
 
-
-def _names(name: str, info: BackendInfo) -> bool:
-    return info.name.startswith(f"{name}:")
+    def _names(self, name: str, backend: str) -> bool:
+        """A bundled entry describes one backend on one kind of device, so its `jax` does not cover `jax:cuda`."""
+        variant = r"\d+" if self.bundled else ".+"
+        return re.fullmatch(f"{re.escape(name)}(:{variant})?", backend) is not None
 
 
 @cache

@@ -263,12 +263,15 @@ class _Composer:
 
 @lru_cache(maxsize=64)
 def source_lines(file: str, first: int, last: int) -> str:
-    """For showing a test beside its failure. Lines count from 1."""
+    """A test with the defaults and definitions above it, to show beside its failure. Lines count from 1."""
     try:
         lines = lines_of(read_bytes(Path(file), file))
     except SpecError:
         return ""
-    return "\n".join(lines[first - 1 : min(max(first, last), first + 199)]).strip("\n")[:20_000]
+    above = "\n".join(lines[: first - 1]).rpartition("\n---")[2] + "\n"
+    shared = "".join(re.findall(r"^(?:defaults|define):.*\n(?:[ #].*\n|\n)*", above, re.MULTILINE))
+    own = "\n".join(lines[first - 1 : min(max(first, last), first + 199)]).strip("\n")
+    return (f"{shared[:10_000].rstrip()}\ntests:\n{own}" if shared else own)[:20_000]
 
 
 def lines_of(data: bytes) -> list[str]:
