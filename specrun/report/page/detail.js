@@ -37,7 +37,7 @@ function comparisonParts(check) {
       `${check.check} of ${check.output}: ${count}`,
       check.cause && el("p", { class: "cause" }, "Likely cause: ", el("b", {}, check.cause)),
       worst,
-      others.length > 0 && el("details", {}, el("summary", {}, `The next ${others.length}`), others),
+      others.length > 0 && el("details", {}, el("summary", {}, counted(others.length, "more element")), others),
     ),
     check.map.length > 0 && check.elements > 1 && part("Where the errors lie", errorMap(check)),
   ];
