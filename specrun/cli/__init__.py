@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -31,6 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     if name in ("check", "list"):
         gc.disable()  # Nearly all that they make lives until they end.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each thread reserves memory, and they need none.
     status: Any
     try:
         command = import_module(f"specrun.cli.{name or 'run'}").command

@@ -69,7 +69,7 @@ def use(folder: Path, setup: Setup, sample: int) -> None:
     run(folder, specrun, "wrong.yaml", known, says="xfailed")
     for backend in ("torch", "jax", "onnxruntime"):
         if backend in setup.extras:
-            run(folder, specrun, "specs/matmul", "specs/bf16", part, "--backend", backend, says="passed")
+            run(folder, specrun, "specs/matmul/forms.yaml", "specs/bf16", part, "--backend", backend, says="passed")
         else:
             run(folder, specrun, "wrong.yaml", "--backend", backend, status=2, says="pip install")
     if "pytest" in setup.extras:
