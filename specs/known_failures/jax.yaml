@@ -39,7 +39,9 @@ failures:
   - reason: Attention takes its softmax in float32, even for float64.
     backend: jax
     ids:
-      - specs/attention/attention.yaml::attention_size[float64-*_quer*]
+      - specs/attention/attention.yaml::attention_size[float64-one_query-full]
+      - specs/attention/attention.yaml::attention_size[float64-one_query-bottom_right]
+      - specs/attention/attention.yaml::attention_size[float64-more_queries-*]
       - specs/attention/attention.yaml::attention_size[float64-*_head*]
       - specs/attention/attention.yaml::attention_size[float64-odd_features-*]
       - specs/attention/attention.yaml::attention_size[float64-square-*]
