@@ -34,7 +34,7 @@ def divide_by_a_wide_reciprocal(x, y):
     return (x * (1 / y.astype(np.float64))).astype(f32)
 
 
-@sound("sigmoid", "float32", "bfloat16", "float16")
+@sound("sigmoid")
 def sigmoid_as_written(x):
     one = x.dtype.type(1)
     return one / (one + np.exp(-x))

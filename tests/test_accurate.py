@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import kernels, run_one
+from support import kernels, run_all, run_one
 
 f32 = np.float32
 
@@ -181,9 +181,9 @@ def programs(draw):
     dtype = draw(st.sampled_from(["float16", "bfloat16", "float32", "float64"]))
     names, lines = ["x", "y"], []
     for number in range(draw(st.integers(2, 4))):
-        step = draw(st.sampled_from(STEPS)).replace("P", names[-1]).replace("Q", draw(st.sampled_from(names)))
+        step = draw(st.sampled_from(STEPS)).replace("DTYPE", dtype)
+        lines.append(f"v{number} = " + step.replace("P", names[-1]).replace("Q", draw(st.sampled_from(names))))
         names.append(f"v{number}")
-        lines.append(f"{names[-1]} = {step}".replace("DTY" + names[-2] + "E", dtype))
     data = draw(st.sampled_from(["{normal: [0, 1]}", "{uniform: [0, 2]}", "{integers: [-3, 3]}", "{normal: [5, 20]}"]))
     operand = f"{{dtype: {dtype}, shape: [24, 24], random: {data}}}"
     return f"seed: {draw(st.integers(0, 99))}\ninputs: {{x: {operand}, y: {operand}}}\ncompute: |\n  " + "\n  ".join(
@@ -196,3 +196,27 @@ def programs(draw):
 def test_no_program_fails_when_each_op_is_correctly_rounded(text):
     result = run_one(text)
     assert result.outcome != "failed", result.message
+
+
+@pytest.mark.parametrize(
+    ("dtype", "data", "compute"),
+    [
+        ("bfloat16", "{normal: [5, 20]}", "exp(sin(x @ y))"),
+        ("float16", "{normal: [5, 20]}", "tan(cumsum(y))"),
+        ("float16", "{normal: [0, 1]}", "rsqrt(exp(exp(y)) @ x)"),
+        ("bfloat16", "{normal: [5, 20]}", "pow(sin(sqrt(y)), sin(sqrt(y)))"),
+        ("float16", "{uniform: [0, 4]}", "exp(exp(y)) * (1 - tanh(exp(y)))"),
+    ],
+)
+def test_errors_carried_across_poles_periods_and_overflow(dtype, data, compute):
+    operand = f"{{dtype: {dtype}, shape: [24, 24], random: {data}}}"
+    results = run_all(
+        f"matrix: {{s: 'range(4)'}}\nseed: $s\ninputs: {{x: {operand}, y: {operand}}}\ncompute: {compute}"
+    )
+    assert [result.message for result in results if result.failed] == []
+
+
+def test_a_float64_product_may_be_contracted():
+    text = "inputs: {x: {dtype: float64, values: [1 + 2**-40]}}\ncompute: x * (2 - x) - 1"
+    contracted = kernels(subtract=lambda x, y: np.array([-(2.0**-80)]) if y == 1 else x - y)
+    assert run_one(text, contracted).outcome == "passed"

@@ -39,7 +39,7 @@ def wrong_value(array):
     if not dtype.inexact:
         return ~array if dtype.kind == "bool" else narrow(wide + 1, dtype)
     size = np.abs(wide)
-    return narrow(np.where(np.isfinite(wide) & (size > 1e-3), np.where(size > 2, wide / 2, wide * 1.5 + 1), 1), dtype)
+    return narrow(np.where(np.isfinite(wide) & (size > 1e-3), np.where(size > 2, wide / 2, wide * 1.5), 1), dtype)
 
 
 class Wrong(NumpyBackend):

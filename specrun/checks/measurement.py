@@ -42,7 +42,8 @@ def admitted(got: Array, estimate: Estimate) -> Array:
         inside = (got >= estimate.low) & (got <= estimate.high)
     if inside.all() or not estimate.dtype.inexact:
         return np.asarray(inside)
-    nan_is_right = np.isnan(estimate.low) & (estimate.dtype.kind == "float")
+    low, high = estimate.low.real, estimate.high.real
+    nan_is_right = np.isnan(low) & (estimate.dtype.kind == "float") | np.isneginf(low) & np.isposinf(high)
     return np.asarray(
         inside | np.isnan(got) & (nan_is_right if estimate.may_be_nan is None else nan_is_right | estimate.may_be_nan)
     )
@@ -65,8 +66,12 @@ def measure(got: Array, estimate: Estimate) -> Measurement:
     found = parts[0]
     if len(parts) > 1:
         found = Measurement(
-            **{name: sum(getattr(part, name) for part in parts) for name in ("undecided", "sum_of_squares", "sampled")},
-            **{name: max(getattr(part, name) for part in parts) for name in ("margin", "max_ulp", "most_sigmas")},
+            undecided=sum(part.undecided for part in parts),
+            margin=max(part.margin for part in parts),
+            max_ulp=max(part.max_ulp for part in parts),
+            most_sigmas=max(part.most_sigmas for part in parts),
+            sum_of_squares=sum(part.sum_of_squares for part in parts),
+            sampled=sum(part.sampled for part in parts),
         )
     if any(part.outside is not None for part in parts):
         found.outside = ~admitted(widen(flat), whole).reshape(shape)

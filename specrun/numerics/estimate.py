@@ -68,8 +68,10 @@ class Estimate:
         """The scale of the error that the next op sees, the rounding to the dtype included."""
         if self.sigma is None:
             return self.radius()
-        rounding = spacing(np.abs(self.value), self.dtype.format) / 2
-        return np.asarray(np.fmin(np.hypot(self.sigma, rounding), self.radius()))
+        size, form = np.abs(self.value), self.dtype.format
+        may_overflow = size + SIGMAS * self.sigma > form.largest
+        scale = np.where(may_overflow, np.inf, np.hypot(self.sigma, spacing(size, form) / 2))
+        return np.asarray(np.fmin(scale, self.radius()))
 
     def moved(self, move: Callable[[Array], Array]) -> "Estimate":
         """After an op that only rearranges elements."""

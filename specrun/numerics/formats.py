@@ -71,7 +71,8 @@ class DType:
 
         if not hasattr(ml_dtypes, self.name):
             raise InvalidValueError(f"{self.name} needs a newer release of ml_dtypes")
-        return np.dtype(getattr(ml_dtypes, self.name))
+        stored: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.name))
+        return stored
 
     @property
     def itemsize(self) -> int:

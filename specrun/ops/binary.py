@@ -55,6 +55,11 @@ def _power(x: Array, y: Array) -> Any:
     return np.power(x, np.maximum(y, 0) if y.dtype.kind == "i" else y)
 
 
+def _may_be_whole(x: Estimate, y: Estimate) -> Array:
+    """A negative base has a power only where the exponent is a whole number."""
+    return np.asarray((x.low < 0) & (y.low < y.high) & (np.ceil(y.low) <= y.high))
+
+
 def _power_gradient(g: Any, z: Any, x: Any, y: Any) -> Any:
     by_base = ops.where(ops.equal(y, 0), 0, g * y * ops.pow(x, y - 1))
     return by_base, g * z * ops.log(ops.where(ops.equal(x, 0), 1, x))
@@ -141,7 +146,8 @@ OPS: list[Op] = [
     _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kinds=NUMBERS, turns=(0,)),
     _binary("divide", "x / y", np.divide, lambda g, z, x, y: (g / y, -g * (z / y)), 2, kinds=INEXACT, turns=ZEROS),
     _binary("pow", "x to the power y", _power, _power_gradient, 16, 4, lambda m, x, y: x**y, kind=_PartlyDefined,
-            kinds=NUMBERS, turns=ZEROS, complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),
+            kinds=NUMBERS, turns=ZEROS, breaks=_may_be_whole,
+            complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),
     _binary("maximum", "the larger; NaN wins", np.maximum, lambda g, z, x, y: _share(g, x > y, x < y), kinds=ORDERED),
     _binary("minimum", "the smaller; NaN wins", np.minimum, lambda g, z, x, y: _share(g, x < y, x > y), kinds=ORDERED),
     _binary("atan2", "the angle of the point (y, x)", np.arctan2,

@@ -87,8 +87,7 @@ class Elementwise(Op):
         values = [operand and operand.value for operand in operands]
         result = Estimate.exactly(site.dtype, self.value(site, *values), joint_origin(*given))
         if doubtful := [operand for operand in operands if operand is not None and not operand.certain]:
-            is_complex = any(operand.dtype.kind == "complex" for operand in doubtful)
-            result = (self._through_discs if is_complex else self._through_intervals)(site, result, operands)
+            result = self._through(site, result, operands)
         result.test = next((x.test for x in operands if x is not None and x.test != "exact"), "exact")
         if not site.dtype.inexact:
             return result
@@ -161,31 +160,36 @@ class Elementwise(Op):
         return points
 
     def _through_discs(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
-        change = self._change(site, result.value, operands, Estimate.radius)
-        if not site.dtype.inexact:
-            return result.unbounded(np.broadcast_to(sum(x.radius() for x in operands) > 0, result.value.shape))
-        # Four points sample a disc, and the operands are moved one at a time.
-        return result.widened(1.5 * change, result.test)
+        """Four points sample each complex operand's disc, and the operands are moved one at a time."""
+        values, change = [operand and operand.value for operand in operands], np.zeros(result.value.shape)
+        for position, operand in enumerate(operands):
+            if operand is None or operand.certain:
+                continue
+            radius = operand.radius()
+            if not (operand.dtype.inexact and site.dtype.inexact):
+                change = change + np.where(radius > 0, np.inf, 0.0)
+                continue
+            points = (operand.value + direction * radius for direction in (1, -1, 1j, -1j))
+            moved = (self.plain(site, *values[:position], point, *values[position + 1 :]) for point in points)
+            change = change + reduce(np.maximum, (np.abs(value - result.value) for value in moved))
+        return result.widened(1.5 * change, result.test) if site.dtype.inexact else result.unbounded(change > 0)
+
+    def _through(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
+        is_complex = any(x is not None and not x.certain and x.dtype.kind == "complex" for x in operands)
+        return (self._through_discs if is_complex else self._through_intervals)(site, result, operands)
 
     def _carried_sigma(self, site: Site, value: Array, operands: list[Any]) -> Array:
-        change = self._change(site, value, operands, lambda operand: SIGMAS * operand.deviation())
-        return np.where(np.isnan(change), np.inf, change if self.jumps else change / SIGMAS)
+        """From how far the result moves when the operands are off by one σ, and by the most that they may be."""
+        deviations = [None if x is None or x.sigma is None else x.deviation() for x in operands]
 
-    def _change(self, site: Site, value: Array, operands: list[Any], reach: Callable[[Estimate], Array]) -> Array:
-        """How far the result moves, summed over moving each operand by its reach."""
-        values, total = [operand and operand.value for operand in operands], np.zeros(value.shape)
-        for position, operand in enumerate(operands):
-            if operand is None or operand.certain or not site.dtype.inexact:
-                continue
-            if not operand.dtype.inexact:
-                total = total + np.where(operand.low != operand.high, np.inf, 0.0)
-                continue
-            step, changes = reach(operand), []
-            for direction in (1, -1, 1j, -1j) if operand.dtype.kind == "complex" else (1, -1):
-                moved = [*values[:position], operand.value + direction * step, *values[position + 1 :]]
-                changes.append(np.abs(self.plain(site, *moved) - value))
-            total = total + reduce(np.maximum, changes)
-        return np.asarray(total)
+        def change(sigmas: float) -> Array:
+            likely = [
+                x if deviation is None else Estimate.within(x.dtype, x.value, sigmas * deviation, x.test)
+                for x, deviation in zip(operands, deviations)
+            ]
+            return self._through(site, Estimate.exactly(site.dtype, value), likely).radius()
+
+        return change(SIGMAS) if self.jumps else np.asarray(np.maximum(change(1), change(SIGMAS) / SIGMAS))
 
     def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Sequence[Any]:
         if self.gradient is None:

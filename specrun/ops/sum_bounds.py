@@ -187,7 +187,7 @@ def _aligned_size(factor: Estimate, size: Array, scale: Array | float) -> Array:
     """A tensor core aligns a product by its operands' exponents, so a subnormal weighs as the smallest normal does."""
     if factor.dtype.bits > 16:
         return size
-    least = factor.dtype.format.smallest_normal * abs(scale)
+    least = factor.dtype.format.smallest_normal * np.abs(scale)
     raised = (size < least) & (size > 0)
     return np.where(raised, least, size) if raised.any() else size
 

@@ -67,17 +67,23 @@ tests:
 
   - name: other_ranks
     matrix:
-      op: [conv1d, conv3d]
+      op:
+        conv1d: conv1d(x, w, **$settings)
+        conv1d_backprop_input: conv1d_backprop_input(w, grad, $form.x, **$settings)
+        conv1d_backprop_filter: conv1d_backprop_filter(x, grad, $form.w, **$settings)
+        conv3d: conv3d(x, w, **$settings)
+        conv3d_backprop_input: conv3d_backprop_input(w, grad, $form.x, **$settings)
+        conv3d_backprop_filter: conv3d_backprop_filter(x, grad, $form.w, **$settings)
       form:
-        plain: {strides: 1}
+        line: {x: [2, 33, 5], w: [4, 5, 7], y: [2, 33, 7], halved: [2, 17, 7]}
+        volume: {x: [2, 5, 6, 7, 5], w: [3, 2, 3, 5, 7], y: [2, 5, 6, 7, 7], halved: [2, 3, 3, 4, 7]}
+      settings:
+        plain: {padding: SAME}
         strided: {strides: 2, padding: SAME}
         dilated: {dilations: 2, padding: SAME}
-      data: {integers: *whole, normal: {normal: [0, 1]}}
+    exclude: ($form == line) != ($op in [conv1d, conv1d_backprop_input, conv1d_backprop_filter])
     inputs:
-      x: {dtype: $dtype, shape: "[2, 33, 5] if $op == conv1d else [2, 5, 6, 7, 5]", random: $data}
-      w: {dtype: $dtype, shape: "[4, 5, 7] if $op == conv1d else [3, 2, 3, 5, 7]", random: $data}
-      grad: {dtype: $dtype, fill: 0}
-    compute: $op(x, w, **$form)
+      grad: {dtype: $dtype, shape: $form.halved if $settings == strided else $form.y, random: $data}
 
   - name: gradient
     matrix:
