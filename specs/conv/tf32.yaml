@@ -39,7 +39,7 @@ tests:
         when: {backend: jax}
 
   - name: tf32_on_is_not_close
-    requires: {compute_capability: ">=8.0"}
+    requires: {compute_capability: ">=8.0", features: tf32}
     mode: {precision: tf32}
     expect:
       - not_close: {rtol: 1e-5, atol: 1e-5}

@@ -1,10 +1,10 @@
-# Faults of Inductor on the CPU. docs/faults-compilers.md has the smallest input of each.
+# Faults of Inductor. docs/faults-compilers.md has the smallest input of each.
 # Which vector code runs depends on the processor, so most are marked intermittent.
 specrun_known_failures: 1
 failures:
   - reason: A cast to 16 bits and back is dropped.
     link: https://github.com/pytorch/pytorch/issues/185337
-    backend: inductor
+    backend: [inductor, "inductor:cuda"]
     ids: specs/conversion/cast.yaml::cast_there_and_back[*float16]
 
   - reason: After repeat_interleave and narrow, the last, partial block of each row is never written.
@@ -113,3 +113,19 @@ failures:
     backend: inductor
     intermittent: true
     ids: specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
+
+  - reason: Casts from float64 to float16 round twice, through float32.
+    backend: inductor:cuda
+    ids:
+      - specs/conversion/cast.yaml::cast_midpoints[float64-float16]
+      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-float16-below]
+      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-float16-above]
+
+  - reason: remainder(inf, inf) is inf.
+    backend: inductor:cuda
+    ids: specs/elementwise/binary.yaml::special[remainder-*]
+
+  - reason: Attention on an operand that is not aligned reads from a misaligned address, which breaks the device.
+    backend: inductor:cuda
+    intermittent: true
+    ids: specs/attention/attention.yaml::attention_layout[*-offset]

@@ -1,4 +1,4 @@
-# Faults of JAX and XLA on the CPU. docs/faults-compilers.md has the smallest input of each.
+# Faults of JAX and XLA. docs/faults-compilers.md has the smallest input of each.
 specrun_known_failures: 1
 failures:
   - reason: Casts to 16 bits round twice, through float32.
@@ -28,7 +28,7 @@ failures:
       - specs/elementwise/binary.yaml::gradient[add-*float16-broadcast]
       - specs/elementwise/binary.yaml::gradient[subtract-*float16-broadcast]
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
-    backend: jax
+    backend: [jax, "jax:cuda"]
     intermittent: true
     ids:
       - specs/reduction/sums.yaml::random[cumsum-*float16-*]
@@ -37,7 +37,7 @@ failures:
       - specs/softmax/softmax.yaml::gradient[log_softmax-*float16-*]
 
   - reason: Attention takes its softmax in float32, even for float64.
-    backend: jax
+    backend: [jax, "jax:cuda"]
     ids:
       - specs/attention/attention.yaml::attention_size[float64-one_query-full]
       - specs/attention/attention.yaml::attention_size[float64-one_query-bottom_right]
@@ -54,7 +54,7 @@ failures:
       - specs/attention/attention.yaml::attention_gradient[float64-*]
 
   - reason: Activations and softmax round every step to the tensor's own dtype.
-    backend: jax
+    backend: [jax, "jax:cuda"]
     ids:
       - specs/elementwise/unary.yaml::computed_wide
       - specs/softmax/softmax.yaml::computed_wide[softmax-*]
@@ -79,6 +79,7 @@ failures:
     ids:
       - specs/elementwise/unary.yaml::special[cbrt-float32-*]
       - specs/elementwise/unary.yaml::range[cbrt-float32-subnormal]
+      - specs/sweeps/unary.yaml::every_float32[cbrt-float32]
 
   - reason: atan2 of two subnormals is NaN.
     backend: jax
@@ -95,6 +96,7 @@ failures:
       - specs/elementwise/binary.yaml::special[remainder-float32]
       - specs/elementwise/binary.yaml::special[remainder-float64]
       - specs/sweeps/unary.yaml::every_value[asin-bfloat16]
+      - specs/sweeps/unary.yaml::every_float32[asin-float32]
   - reason: A subnormal intermediate is flushed in remainder, asin and complex division, though the result is normal.
     backend: jax
     intermittent: true
@@ -120,6 +122,7 @@ failures:
       - specs/elementwise/unary.yaml::range[exp2-float64-large]
       - specs/sweeps/unary.yaml::every_value[exp2-*float16]
       - specs/sweeps/unary.yaml::every_value[exp2-float8_e5m2]
+      - specs/sweeps/unary.yaml::every_float32[exp2-float32]
 
   - reason: The errors of sinh, cosh and erfc grow with x, to hundreds of ULP.
     backend: jax
@@ -139,6 +142,9 @@ failures:
       - specs/elementwise/unary.yaml::range[erfc-float32-moderate]
       - specs/elementwise/unary.yaml::range[erfc-float64-moderate]
       - specs/elementwise/unary.yaml::range[erfc-float64-large]
+      - specs/sweeps/unary.yaml::every_float32[sinh-float32]
+      - specs/sweeps/unary.yaml::every_float32[cosh-float32]
+      - specs/sweeps/unary.yaml::every_float32[erfc-float32]
 
   - reason: expm1, sinh, float64 cbrt and tanh, and complex cosh are a few ULP over their budgets on a few inputs.
     backend: jax
@@ -160,6 +166,7 @@ failures:
       - specs/elementwise/unary.yaml::nan[expm1-float32-*]
       - specs/elementwise/unary.yaml::nan[sinh-float32-*]
       - specs/elementwise/complex.yaml::unary[complex64-*-cosh]
+      - specs/sweeps/unary.yaml::every_float32[expm1-float32]
 
   - reason: float64 log1p is over 100 ULP off near −0.41, and with it atanh and the complex logarithm.
     backend: jax
@@ -179,3 +186,25 @@ failures:
     ids:
       - specs/elementwise/unary.yaml::range[exp-float32-exp_overflows]
       - specs/elementwise/unary.yaml::range[expm1-float32-exp_overflows]
+      - specs/sweeps/unary.yaml::every_float32[exp-float32]
+
+  - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
+    backend: jax:cuda
+    ids: specs/reduction/sums.yaml::gradient[cumsum-*float16]
+
+  - reason: A cast to 16 bits and back is dropped.
+    backend: jax:cuda
+    ids: specs/conversion/cast.yaml::cast_there_and_back[*float16]
+
+  - reason: A 16-bit product with a vector is rounded before its sum is complete.
+    backend: jax:cuda
+    intermittent: true
+    ids:
+      - specs/matmul/accuracy.yaml::matmul_shapes[*float16-dot]
+      - specs/matmul/accuracy.yaml::matmul_shapes[*float16-vector_*]
+      - specs/matmul/accuracy.yaml::matmul_gradient[*float16-vector]
+
+  - reason: Attention in float16 with a single key does not compile.
+    backend: jax:cuda
+    intermittent: true
+    ids: specs/attention/attention.yaml::attention_size[float16-one_key-*]

@@ -131,6 +131,7 @@ failures:
       - specs/softmax/softmax.yaml::length[logsumexp-*-n0]
 
   - reason: In float64, a fully masked row of attention is NaN.
+    intermittent: true
     backend: *cpu
     versions: "<1.32"
     ids:

@@ -10,7 +10,7 @@ import torch
 import torch._inductor.config
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from specrun.backends.base import Call
+from specrun.backends.base import Call, Gap
 from specrun.backends.compiled import (
     Recent,
     dialect_of,
@@ -22,11 +22,29 @@ from specrun.backends.compiled import (
 from specrun.backends.torch.eager import TorchBackend, gpu, on_all_gpus
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
+from specrun.program.graph import Step
 from specrun.tensors.layouts import store
 
 _KEPT_PROGRAMS = 64
 _COMPILES_BETWEEN_RESETS = 1024
 _WORDINGS: dict[RejectionKind, str] = {"shape": "same reduction dim|[Nn]umber of heads"}
+
+
+def _is_beyond_triton(step: Step) -> bool:
+    source, target = step.operand_types[0].dtype, step.result_types[0].dtype
+    overflows = dict(step.attributes)["overflow"] == "nonfinite" and target.bits == 8
+    return overflows or "int" in (source.kind, target.kind)
+
+
+_TRITON_GAPS = (
+    Gap("the fnuz formats on NVIDIA's GPUs", dtypes={"float8_e4m3fnuz", "float8_e5m2fnuz"}),
+    Gap(
+        "casts between float8 and integers, or that overflow",
+        {"cast"},
+        {"float8_e4m3fn", "float8_e5m2"},
+        _is_beyond_triton,
+    ),
+)
 
 
 class _Compiled:
@@ -81,11 +99,16 @@ class InductorBackend(TorchBackend):
         super().__init__(device)
         self._programs: Recent[_Compiled] = Recent(_KEPT_PROGRAMS)
         self._compiles = 0
+        on_gpu = device.type == "cuda"
+        self.gaps = [*self.gaps, *(_TRITON_GAPS if on_gpu and not torch.version.hip else ())]
+        # Inductor links Triton's kernels with the mathematical library's flush-to-zero variants.
+        flushes = frozenset({"bfloat16", "float32"} if on_gpu else ())
         self.info = replace(
             self.info,
-            name="inductor" if device.type == "cpu" else "inductor:cuda",
+            name="inductor:cuda" if on_gpu else "inductor",
             features=self.info.features | {"compiler"},
-            traits=replace(self.info.traits, excess_precision=True),
+            traits=replace(self.info.traits, excess_precision=True, flushes=flushes),
+            lacks=tuple(gap.what for gap in self.gaps),
         )
 
     def run(self, call: Call) -> Sequence[Array]:
