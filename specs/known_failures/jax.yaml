@@ -59,6 +59,11 @@ failures:
       - specs/elementwise/unary.yaml::computed_wide
       - specs/softmax/softmax.yaml::computed_wide[softmax-*]
       - specs/softmax/softmax.yaml::computed_wide[log_softmax-*]
+  - reason: Activations and softmax round every step to the tensor's own dtype.
+    backend: [jax, "jax:cuda"]
+    intermittent: true
+    ids:
+      - specs/softmax/softmax.yaml::computed_wide[logsumexp-*]
       - specs/sweeps/activations.yaml::every_value[sigmoid-float8_e4m3fn]
       - specs/sweeps/activations.yaml::every_value[silu-float8_e4m3fn]
       - specs/sweeps/activations.yaml::every_value_of_tanh_gelu[float8_e4m3fn]
