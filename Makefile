@@ -14,7 +14,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 # Runs in the environment that has your CUDA build of torch, with specrun and pytest installed in it.
 test-gpu:
@@ -23,6 +23,7 @@ test-gpu:
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m compileall -q specrun
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed

@@ -20,7 +20,7 @@ def can_be_written_by_hand(case):
         return False
     try:
         with_assert_close(case)
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, specrun.SpecrunError):
         return False
     return True
 

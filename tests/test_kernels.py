@@ -89,7 +89,8 @@ def test_only_cases_that_call_a_kernel_run(tmp_path):
           y = $op(x)""",
     )
     assert [x.id.partition("::")[2] for x in specrun.run(spec, backend=tmp_path / "mine.py")] == ["t[exp-float32]"]
-    assert cli(spec, "--backend", f"{tmp_path / 'mine.py'}:unused").returncode == 5
+    done = cli(spec, "--backend", f"{tmp_path / 'mine.py'}:unused")
+    assert done.returncode == 5 and "did you mean 'exp'" in done.stdout
 
 
 def normal(*shape):

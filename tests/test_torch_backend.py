@@ -144,3 +144,18 @@ def test_signalling_nans_cross_as_bits():
 def test_what_torch_lacks_is_skipped_with_its_name():
     result = run_one("inputs: {x: {dtype: float32, values: 8}}\ncompute: cbrt(x)", "torch")
     assert (result.outcome, result.message) == ("skipped", "torch lacks the op cbrt")
+
+
+@pytest.mark.parametrize(
+    ("compute", "expect", "outcome"),
+    [
+        ("sum(x, axis=4)", "{kind: value, match: IndexError}", "passed"),
+        ("conv2d(x, x)", "{kind: shape, match: RuntimeError}", "passed"),
+        ("x @ cast(transpose(x, [0, 1, 3, 2]), float16)", "{kind: dtype}", "passed"),
+        ("conv2d(x, x, padding=SAME)", "{kind: shape}", "skipped"),
+    ],
+)
+def test_raises_passes_only_on_torchs_own_refusal(compute, expect, outcome):
+    text = f"inputs: {{x: {{dtype: float32, shape: [1, 2, 3, 4], fill: 1}}}}\ncompute: {compute}\nexpect: [raises: {expect}]"
+    result = run_one(text, "torch")
+    assert result.outcome == outcome, result.message

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from specrun.cli import INTERRUPTED
 from specrun.engine.session import Session, Settings
-from specrun.errors import UsageError
+from specrun.errors import UsageError, did_you_mean
 from specrun.report.files import replacing
 from specrun.report.jsonl import ResultsWriter
 from specrun.report.progress import progress
@@ -18,6 +18,7 @@ from specrun.report.terminal import say, say_report
 from specrun.report.text import counted
 
 if TYPE_CHECKING:
+    from specrun.backends.base import BackendInfo
     from specrun.spec.case import Case
 
 _OUTPUTS = ("results", "junit_xml", "html", "markdown")
@@ -40,6 +41,7 @@ def execute(
             run.header["selection"] = session.selection
         for name, cases in plan.items():
             say(f"{counted(len(cases), 'case')} on {run.title(name)}")
+            _say_unknown_kernels(session.infos[name], cases)
         interrupted = _collect(session, plan, run, options, start)
         if say_more:
             say_more(run)
@@ -54,6 +56,18 @@ def execute(
         if options["update_known_failures"]:
             _update_known_failures(options["known_failures"][0], run, session)
     return run.exit_status
+
+
+def _say_unknown_kernels(info: "BackendInfo", cases: list["Case"]) -> None:
+    """A kernel under a misspelt name would go untested beside its neighbours' passes."""
+    from specrun.ops import PUBLIC_OPS
+
+    if names := set(info.kernels or ()) - PUBLIC_OPS.keys():
+        for name in sorted(names.difference(*(case.program.op_names for case in cases))):
+            say(
+                f"the kernel for {name!r} is not run: no op has that name, and no case here defines it{did_you_mean(name, PUBLIC_OPS)}",
+                "yellow",
+            )
 
 
 def _settings(options: Mapping[str, Any]) -> Settings:

@@ -143,6 +143,11 @@ def _axes(layout: str, before: str, after: str, rank: int) -> tuple[int, ...]:
     return tuple(map(letters.index, wanted))
 
 
+def format_axes(rank: int, attributes: Mapping[str, Any]) -> tuple[Shape, Shape]:
+    """The `data_axes` and `filter_axes` of a `Geometry`."""
+    return _axes(attributes["data_format"], "N", "C", rank), _axes(attributes["filter_format"], "", "IO", rank)
+
+
 def _per_axis(attributes: Mapping[str, Any], name: str, rank: int) -> Shape:
     given = attributes[name]
     values: Shape = given if isinstance(given, tuple) else (given,) * rank
@@ -154,8 +159,7 @@ def geometry(rank: int, input_shape: Shape, filter_shape: Shape, attributes: Map
     """From an op's attributes. `rank` counts the spatial axes."""
     require(len(input_shape) == len(filter_shape) == rank + 2, f"the input and the filter have {rank + 2} axes")
     require(min(*input_shape, *filter_shape) >= 0, "a size cannot be negative")
-    data_axes = _axes(attributes["data_format"], "N", "C", rank)
-    filter_axes = _axes(attributes["filter_format"], "", "IO", rank)
+    data_axes, filter_axes = format_axes(rank, attributes)
     batch, *size, channels = (input_shape[axis] for axis in data_axes)
     *kernel, per_group, out_channels = (filter_shape[axis] for axis in filter_axes)
     groups = attributes["groups"]

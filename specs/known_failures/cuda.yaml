@@ -41,3 +41,13 @@ failures:
       - specs/normalisation/batch_norm.yaml::*[batch_norm_grad-*float16-channels_first*]
       - specs/normalisation/batch_norm.yaml::*[batch_norm_grad-*float16-thin-*]
       - specs/normalisation/batch_norm.yaml::gradient[batch_norm_training-*float16-*]
+
+  - reason: Casts from wide integers to bfloat16 round twice, through float32.
+    backend: cuda
+    intermittent: true
+    ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
+
+  - reason: logsumexp rounds each of its steps to 16 bits.
+    backend: cuda
+    intermittent: true
+    ids: specs/softmax/softmax.yaml::computed_wide[logsumexp-*]

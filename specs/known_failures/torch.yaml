@@ -122,3 +122,13 @@ failures:
     backend: torch
     intermittent: true
     ids: specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
+
+  - reason: Casts from wide integers to bfloat16 round twice, through float32.
+    backend: torch
+    intermittent: true
+    ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
+
+  - reason: logsumexp rounds each of its steps to 16 bits.
+    backend: torch
+    intermittent: true
+    ids: specs/softmax/softmax.yaml::computed_wide[logsumexp-*]

@@ -13,10 +13,11 @@ from specrun.backends.base import BackendInfo, Call
 from specrun.backends.torch import switches, transfer
 from specrun.backends.torch.functions import COMPOSED, FUNCTIONS
 from specrun.backends.torch.gaps import gaps_on
-from specrun.errors import BackendUnavailableError, ContractError, Unsupported
+from specrun.errors import BackendUnavailableError, ContractError, RejectedError, Unsupported
 from specrun.numerics.cards import card_traits
 from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Mode, Traits
+from specrun.program.graph import Step
 from specrun.tensors.layouts import Storage, store
 
 
@@ -57,6 +58,13 @@ class TorchBackend(ArrayBackend):
             # A kernel may have launched on a stream of its own, and its faults belong to this case.
             torch.cuda.synchronize(self.device)
         return transfer.download(array)
+
+    def apply(self, step: Step, operands: list[Any]) -> Sequence[Any]:
+        try:
+            return super().apply(step, operands)
+        except RejectedError as error:
+            # This is specrun's own refusal, which says nothing about torch.
+            raise Unsupported(f"the adapter cannot spell this call: {error}") from None
 
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], cotangent: Any) -> Sequence[Any]:
         nested = any(x.requires_grad for x in (*primals, cotangent))

@@ -23,7 +23,7 @@ greater_equal where"""
 
 def _reduction(function: Callable[..., Tensor], *, keeps_dtype: bool = False) -> Callable[..., Tensor]:
     def reduce(x: Tensor, axis: Any, keepdims: bool, **more: Any) -> Tensor:
-        axes = axis_indices(axis, x.ndim)
+        axes = tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
         if not axes:
             # To torch, no axes means all of them.
             x, axes, keepdims = x.unsqueeze(0), (0,), False
@@ -38,6 +38,7 @@ def _prod(x: Tensor, axes: tuple[int, ...], keepdim: bool, **more: Any) -> Tenso
     """torch.prod takes one axis."""
     if len(axes) == 1:
         return torch.prod(x, axes[0], keepdim, **more)
+    axes = axis_indices(axes, x.ndim)
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdim or axis not in axes]
     return torch.prod(x.movedim(axes, tuple(range(len(axes)))).flatten(0, len(axes) - 1), 0, **more).reshape(kept)
 

@@ -50,7 +50,7 @@ def _lacks_initial(step: Step) -> bool:
 
 def _lacks_mixed_product(step: Step, on_gpu: bool) -> bool:
     a, b, out = (x.dtype.name for x in (*step.operand_types[:2], *step.result_types))
-    if not _changes_dtype(step) or a in _FLOAT8:
+    if dict(step.attributes)["out_dtype"] is None or not _changes_dtype(step) or a in _FLOAT8:
         return False
     if (a, b, out) == ("int8", "int8", "int32"):
         return on_gpu or step.operand_types[0].rank != 2 or not _is_plain_batch(step)
@@ -71,7 +71,6 @@ def _lacks_float8_product(step: Step, device: torch.device) -> bool:
         return True
     if device.type != "cuda":
         return False
-    # cuBLASLt takes a row-major by a column-major matrix; a layout other than that is refused when the case runs.
     k = a.shape[0 if step.op == "matmul" and is_swapped(attributes, "a") else 1]
     aligned = k % 16 == 0 and step.result_types[0].shape[1] % 16 == 0
     return not aligned or names == {"float8_e5m2"} or torch.cuda.get_device_capability(device) < (8, 9)

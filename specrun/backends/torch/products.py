@@ -15,7 +15,7 @@ from specrun.numerics.formats import DType
 from specrun.ops import OPS
 from specrun.ops.convolution import Convolution
 from specrun.ops.product import oriented, scale_shape
-from specrun.ops.windows import Geometry
+from specrun.ops.windows import format_axes
 
 
 def _matmul(a: Tensor, b: Tensor, initial: Tensor | None, out_dtype: DType | None, **forms: bool) -> Any:
@@ -23,7 +23,7 @@ def _matmul(a: Tensor, b: Tensor, initial: Tensor | None, out_dtype: DType | Non
     dtype = a.dtype if out_dtype is None else TORCH_DTYPES[out_dtype]
     if a.is_floating_point() and a.itemsize == 1:
         one = torch.ones((), device=a.device)
-        return torch._scaled_mm(a, b, one, one, out_dtype=dtype)
+        return _float8_product(a, b, one, one, dtype)
     if dtype != a.dtype and not a.is_floating_point():
         return torch._int_mm(a, b)
     more = {} if dtype == a.dtype else {"out_dtype": dtype}
@@ -38,7 +38,13 @@ def _scaled_matmul(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, block
         scale.reshape(scale_shape(tuple(scale.shape), tuple(x.shape), side, block))
         for side, x, scale in (("a", a, scale_a), ("b", b, scale_b))
     ]
-    return torch._scaled_mm(a, b, scales[0], scales[1], out_dtype=TORCH_DTYPES[out_dtype])
+    return _float8_product(a, b, scales[0], scales[1], TORCH_DTYPES[out_dtype])
+
+
+def _float8_product(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, dtype: torch.dtype) -> Tensor:
+    if a.is_cuda and not (a.is_contiguous() and b.mT.is_contiguous()):
+        raise Unsupported("cuBLASLt lacks float8 products but of a contiguous by a transposed matrix")
+    return torch._scaled_mm(a, b, scale_a, scale_b, out_dtype=dtype)
 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool | str, scale: float | None) -> Any:
@@ -56,10 +62,14 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: boo
 def _convolution(op: Convolution, first: Tensor, second: Tensor, **attributes: Any) -> Any:
     try:
         shape = op.geometry(tuple(first.shape), tuple(second.shape), attributes)
-    except RejectedError as error:
-        # Geometry is specrun's own, so its refusal says nothing about torch.
-        raise Unsupported(f"the adapter cannot spell this convolution: {error}") from None
-    data, filters = _torch_orders(shape)
+    except RejectedError:
+        if op.direction != "forward" or attributes["padding"] != "VALID":
+            raise
+        # The call is invalid, and it is for torch to say so.
+        data, filters = _torch_orders(*format_axes(op.rank, attributes))
+        settings: Any = attributes["strides"], 0, attributes["dilations"], attributes["groups"]
+        return getattr(F, f"conv{op.rank}d")(first.permute(data), second.permute(filters), None, *settings)
+    data, filters = _torch_orders(shape.data_axes, shape.filter_axes)
     even = all(low == high for low, high in shape.padding)
     padding = [low if even else 0 for low, _ in shape.padding]
     settings = shape.strides, padding, shape.dilations, shape.groups
@@ -80,10 +90,10 @@ def _convolution(op: Convolution, first: Tensor, second: Tensor, **attributes: A
     return dx[:, :, *(slice(low, low + n) for n, (low, _) in zip(shape.size, cut))].permute(_inverse(data))
 
 
-def _torch_orders(shape: Geometry) -> tuple[list[int], list[int]]:
+def _torch_orders(data_axes: tuple[int, ...], filter_axes: tuple[int, ...]) -> tuple[list[int], list[int]]:
     """The permutations to NCHW and OIHW."""
-    batch, *space, channel = shape.data_axes
-    *taps, inner, outer = shape.filter_axes
+    batch, *space, channel = data_axes
+    *taps, inner, outer = filter_axes
     return [batch, channel, *space], [outer, inner, *taps]
 
 
