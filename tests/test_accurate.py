@@ -220,3 +220,9 @@ def test_a_float64_product_may_be_contracted():
     text = "inputs: {x: {dtype: float64, values: [1 + 2**-40]}}\ncompute: x * (2 - x) - 1"
     contracted = kernels(subtract=lambda x, y: np.array([-(2.0**-80)]) if y == 1 else x - y)
     assert run_one(text, contracted).outcome == "passed"
+
+
+def test_where_subnormals_may_be_flushed_either_of_two_may_be_the_larger():
+    text = "inputs: {x: {dtype: float32, values: [2**-130]}}\ncompute: maximum(x, -x)\nexpect: [accurate: {subnormals: %s}]"
+    second = kernels(maximum=lambda x, y: y)
+    assert [run_one(text % rule, second).outcome for rule in ("either", "keep")] == ["passed", "failed"]

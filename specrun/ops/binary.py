@@ -76,7 +76,20 @@ def _share(g: Any, wins: Any, loses: Any) -> Any:
     return ops.where(wins, g, ops.where(loses, 0, g / 2)), ops.where(loses, g, ops.where(wins, 0, g / 2))
 
 
-class _NextAfter(Elementwise):
+class _Choice(Elementwise):
+    """Subnormals compare as zero where they are flushed, and the operand that is then chosen may keep its bits."""
+
+    def bound(self, site: Site, *given: Any) -> Estimate:
+        result = super().bound(site, *given)
+        if not site.rules.may_flush(site.dtype) or site.rules.subnormals == "flush":
+            return result
+        tiny = site.dtype.format.smallest_normal
+        for x in (operand.value for operand in given if operand is not None):
+            result = result.including(np.where((np.abs(x) < tiny) & (np.abs(result.value) <= tiny), x, np.nan))
+        return result
+
+
+class _NextAfter(_Choice):
     def plain(self, site: Site, *operands: Any) -> Array:
         stored = narrow(operands[0], site.dtype)
         x, y = widen(stored), widen(narrow(operands[1], site.dtype))
@@ -85,16 +98,6 @@ class _NextAfter(Elementwise):
         step = widen(from_bits(np.where((x < y) == (x > 0), np.add(bits, one), np.subtract(bits, one)), site.dtype))
         step = np.where(x == 0, np.copysign(site.dtype.format.smallest, y), step)
         return np.where(np.isnan(x) | np.isnan(y), np.nan, np.where(x == y, y, step))
-
-    def bound(self, site: Site, *given: Any) -> Estimate:
-        result = super().bound(site, *given)
-        if not site.rules.may_flush(site.dtype):
-            return result
-        # Two subnormals compare as equal where they are flushed, and then y is returned as it is.
-        x, y = (operand.value for operand in given)
-        return result.including(
-            np.where(np.maximum(np.abs(x), np.abs(y)) < site.dtype.format.smallest_normal, y, np.nan)
-        )
 
 
 class _Where(Elementwise):
@@ -112,7 +115,7 @@ class _Where(Elementwise):
         return result if condition.certain else replace(result, origin="other")
 
 
-class _Clip(Elementwise):
+class _Clip(_Choice):
     @property
     def keyword_operands(self) -> tuple[str, ...]:
         return ()
@@ -148,8 +151,10 @@ OPS: list[Op] = [
     _binary("pow", "x to the power y", _power, _power_gradient, 16, 4, lambda m, x, y: x**y, kind=_PartlyDefined,
             kinds=NUMBERS, turns=ZEROS, breaks=_may_be_whole,
             complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),
-    _binary("maximum", "the larger; NaN wins", np.maximum, lambda g, z, x, y: _share(g, x > y, x < y), kinds=ORDERED),
-    _binary("minimum", "the smaller; NaN wins", np.minimum, lambda g, z, x, y: _share(g, x < y, x > y), kinds=ORDERED),
+    _binary("maximum", "the larger; NaN wins", np.maximum, lambda g, z, x, y: _share(g, x > y, x < y),
+            kind=_Choice, kinds=ORDERED),
+    _binary("minimum", "the smaller; NaN wins", np.minimum, lambda g, z, x, y: _share(g, x < y, x > y),
+            kind=_Choice, kinds=ORDERED),
     _binary("atan2", "the angle of the point (y, x)", np.arctan2,
             lambda g, z, x, y: (g * y / (x * x + y * y), -g * x / (x * x + y * y)), 6, formula="atan2", turns=ZEROS),
     _binary("hypot", "√(x² + y²)", np.hypot, lambda g, z, x, y: (g * (x / z), g * (y / z)), 4,
