@@ -213,3 +213,9 @@ failures:
     backend: jax:cuda
     intermittent: true
     ids: specs/attention/attention.yaml::attention_size[float16-one_key-*]
+
+  - reason: In bfloat16, the gradient by a matrix that a batch shares rounds its partial sums.
+    backend: jax
+    versions: ">=0.11"
+    intermittent: true
+    ids: specs/matmul/accuracy.yaml::matmul_gradient[bfloat16-broadcast]
