@@ -66,6 +66,15 @@ def test_precision_reaches_xla_and_is_restored(precision, claim):
     assert jax.config.jax_default_matmul_precision is None and not jax.config.jax_enable_x64
 
 
+def test_the_compiled_text_holds_nothing_of_specrun():
+    test = """
+    inputs: {x: {dtype: float32, values: [1, 2]}}
+    compute: exp(x)
+    expect: [{ir: {contains: exponential, lacks: .py, dialect: optimized}}]
+    """
+    assert run_one(test, "jax").outcome == "passed"
+
+
 def test_an_option_reaches_xla():
     tests = """
     matrix: {excess: [true, false]}

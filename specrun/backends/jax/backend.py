@@ -36,6 +36,7 @@ from specrun.tensors.tensor import Tensor
 
 _KEPT_PROGRAMS = 256
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+_LOCATIONS_OPTION = "jax_traceback_in_locations_limit"
 _WORDINGS: dict[RejectionKind, str] = {"shape": "types for broadcasting", "value": "isn't a permutation"}
 
 
@@ -71,7 +72,7 @@ class JaxBackend(ArrayBackend):
         # JAX has one name for all narrowing, and the device decides what it means.
         wanted = "highest" if mode.precision == "ieee" else "default"
         precision = nullcontext() if mode.precision == "default" else jax.default_matmul_precision(wanted)
-        with jax.enable_x64(True), jax.default_device(self.device), precision:
+        with jax.enable_x64(True), jax.default_device(self.device), precision, _without_source_locations():
             yield
 
     def upload(self, storage: Storage) -> tuple[jax.Array, jax.Array]:
@@ -176,6 +177,17 @@ class JaxBackend(ArrayBackend):
             if np.asarray(argument).tobytes() != as_stored(tensor).tobytes():
                 raise ContractError(f"the input {tensor.name} was written to")
         return outputs
+
+
+@contextmanager
+def _without_source_locations() -> Iterator[None]:
+    """They slow lowering, and put specrun's own file and function names into the text that `ir` searches."""
+    before = jax.config.values[_LOCATIONS_OPTION]
+    jax.config.update(_LOCATIONS_OPTION, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(_LOCATIONS_OPTION, before)
 
 
 def _conjugate(x: Array) -> Array:
