@@ -182,12 +182,13 @@ class JaxBackend(ArrayBackend):
 @contextmanager
 def _without_source_locations() -> Iterator[None]:
     """They slow lowering, and put specrun's own file and function names into the text that `ir` searches."""
-    before = jax.config.values[_LOCATIONS_OPTION]
-    jax.config.update(_LOCATIONS_OPTION, 0)
+    config: Any = jax.config
+    before = config.values[_LOCATIONS_OPTION]
+    config.update(_LOCATIONS_OPTION, 0)
     try:
         yield
     finally:
-        jax.config.update(_LOCATIONS_OPTION, before)
+        config.update(_LOCATIONS_OPTION, before)
 
 
 def _conjugate(x: Array) -> Array:
