@@ -107,7 +107,10 @@ def test_float64_is_judged_beyond_float64():
     [("keep", "passed", "failed"), ("flush", "failed", "passed"), ("either", "passed", "passed")],
 )
 def test_subnormals(option, keeping, flushing):
-    text = f"inputs: {{x: {{dtype: float32, values: [2**-70, 1]}}}}\ncompute: square(x)\nexpect: [accurate: {{subnormals: {option}}}]"
+    text = f"""
+        inputs: {{x: {{dtype: float32, values: [2**-70, 1]}}}}
+        compute: square(x)
+        expect: [accurate: {{subnormals: {option}}}]"""
     assert run_one(text).outcome == keeping
     assert run_one(text, kernels(square=lambda x: x * x * (x > 1e-19))).outcome == flushing
 
@@ -165,8 +168,27 @@ def test_only_the_tail_is_wrong():
 STEPS = [
     *(
         f"{op}(P)"
-        for op in "abs exp log sqrt rsqrt sin cos tan tanh erf floor round sigmoid relu gelu silu softplus asin".split()
-    ),  # noqa: SIM905
+        for op in [
+            "abs",
+            "exp",
+            "log",
+            "sqrt",
+            "rsqrt",
+            "sin",
+            "cos",
+            "tan",
+            "tanh",
+            "erf",
+            "floor",
+            "round",
+            "sigmoid",
+            "relu",
+            "gelu",
+            "silu",
+            "softplus",
+            "asin",
+        ]
+    ),
     *(f"{op}(P, Q)" for op in "add subtract multiply divide maximum hypot atan2 logaddexp copysign pow".split()),  # noqa: SIM905
     *("P * 3", "where(P > Q, P, Q)", "clip(P, -1, 1)", "P @ Q", "matmul(P, Q, transpose_a=true)", "cumsum(P)"),
     *("P - mean(Q, axis=1, keepdims=true)", "P * max(Q, axis=0)", "P + sum(Q, axis=0)", "P / (var(Q, axis=0) + 1)"),
@@ -223,6 +245,9 @@ def test_a_float64_product_may_be_contracted():
 
 
 def test_where_subnormals_may_be_flushed_either_of_two_may_be_the_larger():
-    text = "inputs: {x: {dtype: float32, values: [2**-130]}}\ncompute: maximum(x, -x)\nexpect: [accurate: {subnormals: %s}]"
+    text = """
+        inputs: {x: {dtype: float32, values: [2**-130]}}
+        compute: maximum(x, -x)
+        expect: [accurate: {subnormals: %s}]"""
     second = kernels(maximum=lambda x, y: y)
     assert [run_one(text % rule, second).outcome for rule in ("either", "keep")] == ["passed", "failed"]

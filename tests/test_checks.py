@@ -98,7 +98,10 @@ def test_a_slip_in_a_kernel_is_no_rejection():
 @pytest.mark.parametrize("backend", ["numpy", "torch"])
 @pytest.mark.parametrize(("count", "outcome"), [(36, "passed"), (18, "failed")])
 def test_flops(backend, count, outcome):
-    text = f"inputs: {{x: {{dtype: float32, shape: [3, 2], fill: 1}}}}\ncompute: x @ transpose(x)\nexpect: [flops: {count}]"
+    text = f"""
+        inputs: {{x: {{dtype: float32, shape: [3, 2], fill: 1}}}}
+        compute: x @ transpose(x)
+        expect: [flops: {count}]"""
     assert run_one(text, backend).outcome == outcome
 
 
@@ -135,7 +138,10 @@ def last_is_zero(grad):
     ],
 )
 def test_gradient(length, dtype, change, outcome):
-    text = f"inputs: {{x: {{dtype: {dtype}, shape: [{length}], random: {{normal: [0, 1]}}}}}}\ncompute: square(x)\nexpect: [gradient]"
+    text = f"""
+        inputs: {{x: {{dtype: {dtype}, shape: [{length}], random: {{normal: [0, 1]}}}}}}
+        compute: square(x)
+        expect: [gradient]"""
     assert run_one(text, with_backward(change)).outcome == outcome
 
 
@@ -169,7 +175,10 @@ UNSTEADY = {
 
 @pytest.mark.parametrize("kind", UNSTEADY)
 def test_invariant(kind):
-    text = f"inputs: {{x: {{dtype: float32, shape: [4, 5], random: {{normal: [0, 1]}}}}}}\ncompute: exp(x)\nexpect: [invariant: [{kind}]]"
+    text = f"""
+        inputs: {{x: {{dtype: float32, shape: [4, 5], random: {{normal: [0, 1]}}}}}}
+        compute: exp(x)
+        expect: [invariant: [{kind}]]"""
     assert run_one(text).outcome == "passed"
     assert run_one(text, kernels(exp=UNSTEADY[kind])).outcome == "failed"
 

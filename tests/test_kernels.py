@@ -8,7 +8,11 @@ from support import cli, kernels, run_one, write_spec
 import specrun
 from specrun.tensors.independence import origin_of
 
-ROWS = "inputs:\n  x: {dtype: float32, shape: [2, 3], random: {normal: [0, 1]}}\n  w: {dtype: float32, values: [1, 2, 3]}\n"
+ROWS = """
+inputs:
+  x: {dtype: float32, shape: [2, 3], random: {normal: [0, 1]}}
+  w: {dtype: float32, values: [1, 2, 3]}
+"""
 FUSED = "define:\n  scaled_sum(x, w, factor): |\n    h = x * w * factor\n    return sum(h, axis=1), h"
 
 

@@ -156,6 +156,9 @@ def test_what_torch_lacks_is_skipped_with_its_name():
     ],
 )
 def test_raises_passes_only_on_torchs_own_refusal(compute, expect, outcome):
-    text = f"inputs: {{x: {{dtype: float32, shape: [1, 2, 3, 4], fill: 1}}}}\ncompute: {compute}\nexpect: [raises: {expect}]"
+    text = f"""
+        inputs: {{x: {{dtype: float32, shape: [1, 2, 3, 4], fill: 1}}}}
+        compute: {compute}
+        expect: [raises: {expect}]"""
     result = run_one(text, "torch")
     assert result.outcome == outcome, result.message

@@ -64,10 +64,8 @@ def _say_unknown_kernels(info: "BackendInfo", cases: list["Case"]) -> None:
 
     if names := set(info.kernels or ()) - PUBLIC_OPS.keys():
         for name in sorted(names.difference(*(case.program.op_names for case in cases))):
-            say(
-                f"the kernel for {name!r} is not run: no op has that name, and no case here defines it{did_you_mean(name, PUBLIC_OPS)}",
-                "yellow",
-            )
+            cause = f"no op has that name, and no case here defines it{did_you_mean(name, PUBLIC_OPS)}"
+            say(f"the kernel for {name!r} is not run: {cause}", "yellow")
 
 
 def _settings(options: Mapping[str, Any]) -> Settings:
