@@ -34,6 +34,9 @@ class _Backlog:
             self._held += bool(size)
             return [self._cases.popleft() for _ in range(size)]
 
+    def has_work(self) -> bool:
+        return bool(self._cases)
+
     def give_back(self, rest: Sequence["Task"]) -> None:
         with self._changed:
             self._cases.extendleft(reversed(rest))
@@ -75,7 +78,10 @@ def _drive(
     try:
         # Asking for the info waits for a worker to start, during which it should hold no batch.
         while hardware in (runner.info().hardware, None) and (taken := backlog.take()):
-            backlog.give_back(_run_batch(runner, taken, crashed, report))
+            # Neighbouring cases often share a compiled program, so the rest goes back only if a runner may be idle.
+            while (taken := _run_batch(runner, taken, crashed, report)) and backlog.has_work():
+                pass
+            backlog.give_back(taken)
     except BaseException as error:
         report(error)
 
