@@ -33,19 +33,27 @@ def test_the_catalogue_is_green_and_conclusive(backend):
     assert Counter(x.outcome for x in results)["passed"] > 0.9 * len(results)
 
 
-def wrong_value(array):
-    """Each element is replaced by one that is off by a half, is no NaN where it was one, or is the other boolean."""
+def wrong_value(array, atol=0.0):
+    """Each element is off by a half and by `atol` more, is no NaN where it was one, or is the other boolean."""
     dtype, wide = dtype_of(array), widen(array)
     if not dtype.inexact:
         return ~array if dtype.kind == "bool" else narrow(wide + 1, dtype)
     size = np.abs(wide)
-    return narrow(np.where(np.isfinite(wide) & (size > 1e-3), np.where(size > 2, wide / 2, wide * 1.5), 1), dtype)
+    changed = np.where(size > 2, wide / 2, wide * 1.5 + np.sign(wide) * atol)
+    return narrow(np.where(np.isfinite(wide) & (size > 1e-3), changed, 1), dtype)
+
+
+def stated_atol(case):
+    """What a spec admits in so many words is not wrong."""
+    return max(getattr(getattr(x.check, "tolerance", None), "atol", 0.0) for x in case.expectations)
 
 
 class Wrong(NumpyBackend):
+    atol = 0.0
+
     def run(self, call):
         outputs = super().run(call)
-        return [wrong_value(outputs[0]), *outputs[1:]]
+        return [wrong_value(outputs[0], self.atol), *outputs[1:]]
 
     def pullbacks(self, call, wrt, cotangents):
         return list(map(wrong_value, super().pullbacks(call, wrt, cotangents)))
@@ -61,6 +69,7 @@ def test_each_case_that_checks_values_rejects_a_wrong_output(folder):
             and case.program.outputs
             and case.program.output_types[0].size
         ):
+            wrong.atol = stated_atol(case)
             result = run_case(case, wrong)
             if any(check["check"] != "not_close" and check["status"] != "not applied" for check in result.checks):
                 tried += 1

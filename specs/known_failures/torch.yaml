@@ -7,7 +7,7 @@ failures:
     ids:
       - specs/elementwise/unary.yaml::special[sign-*]
       - specs/elementwise/unary.yaml::nan[sign-*]
-      - specs/sweeps/unary.yaml::every_*[sign-*]
+      - specs/sweeps/unary.yaml::every_*[sign-*float*]
 
   - reason: Casts from float64 to 16 bits round twice, through float32.
     backend: torch
