@@ -11,7 +11,7 @@ import numpy as np
 from specrun.numerics.formats import Array, Shape
 from specrun.ops.base import require
 
-_PIECE_ELEMENTS, _LEAST_POSITIONS = 1 << 18, 128
+_PIECE_ELEMENTS, _LEAST_POSITIONS = 1 << 19, 128
 
 
 @dataclass(frozen=True)
