@@ -12,6 +12,8 @@ from specrun.numerics.formats import Array
 Part = TypeVar("Part")
 BLOCK = 1 << 15
 _WORTH_THREADS = 16 * BLOCK
+_THREADED_BLOCK = 4 * BLOCK
+"""On shorter blocks, handing the interpreter's lock over takes longer than a NumPy call."""
 
 
 def spans(start: int, stop: int, length: int = BLOCK) -> Iterator[slice]:
@@ -26,7 +28,7 @@ def over_blocks(work: Callable[[slice], Part], size: int) -> list[Part]:
     if size < _WORTH_THREADS or threads < 2:
         return list(map(work, spans(0, size)))
     with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:
-        return list(pool.map(work, spans(0, size)))
+        return list(pool.map(work, spans(0, size, _THREADED_BLOCK)))
 
 
 def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> Sequence[Array]:

@@ -68,12 +68,27 @@ def _narrow_floats(wide: Array, dtype: DType) -> Array:
 
 def _encoded(wide: Array, dtype: DType) -> Array:
     """In bfloat16 or a narrower format, all of whose values are the upper half of a float32."""
-    rounded = round_to(wide, dtype.format)
-    if rounded.size < _FEW:
-        return rounded.astype(dtype.numpy)
+    if wide.size < _FEW:
+        return round_to(wide, dtype.format).astype(dtype.numpy)
     # The casts of ml_dtypes branch on every element.
-    halves = rounded.astype(np.float32).view(np.uint32) >> 16
-    return from_bits(halves if dtype is BFLOAT16 else _patterns_by_half(dtype).take(halves), dtype)
+    if dtype is BFLOAT16:
+        return from_bits(_nearest_halves(wide), dtype)
+    return from_bits(_patterns_by_half(dtype).take(_exact_halves(wide, dtype)), dtype)
+
+
+def _exact_halves(wide: Array, dtype: DType) -> Array:
+    return round_to(wide, dtype.format).astype(np.float32).view(np.uint32) >> 16
+
+
+def _nearest_halves(wide: Array) -> Array:
+    """Rounding to float32 first can only mislead where it lands on a midpoint. NaN is the caller's to set."""
+    raised = wide.astype(np.float32).view(np.uint32)
+    raised += 0x8000
+    midpoints = raised.astype(np.uint16) == 0
+    raised >>= 16
+    if midpoints.any():
+        raised[midpoints] = _exact_halves(wide[midpoints], BFLOAT16)
+    return raised
 
 
 @cache
