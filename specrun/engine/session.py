@@ -169,6 +169,8 @@ class Session:
         from specrun.engine.sweep.plan import Part, is_streamed
         from specrun.engine.sweep.sweeping import Sweep
 
+        if "compiler" in self.infos[names[0]].features:
+            cases = _by_program(cases)
         sweeps = {id(case): Sweep(case, names, self.settings.shard) for case in cases if is_streamed(case)}
         tasks: list[Task] = [x for case in cases for x in (sweeps[id(case)].parts if id(case) in sweeps else (case,))]
         crashed: list[Case] = []
@@ -213,6 +215,14 @@ class Session:
             result.source = None if naming else source_lines(case.test.file, *result.lines)
         self.known.apply(case, result, info)
         return result
+
+
+def _by_program(cases: list["Case"]) -> list["Case"]:
+    """Cases of a file that share a program, side by side, so that one worker compiles it and still has it."""
+    groups: dict[object, list[Case]] = {}
+    for case in cases:
+        groups.setdefault((case.test.file, case.program), []).append(case)
+    return [case for group in groups.values() for case in group]
 
 
 def _connect(address: str, timeout: float) -> "Cluster":
