@@ -9,7 +9,7 @@ from support import backend_named, cli, kernels, load, run_one
 
 from specrun.cli import main
 from specrun.engine.judge import run_case
-from specrun.engine.sweep import plan, running
+from specrun.engine.sweep import curves, plan, running
 from specrun.engine.sweep.curves import ROW
 from specrun.numerics.convert import bits_of, from_bits, narrow, widen
 from specrun.numerics.formats import FLOAT32, dtype_of
@@ -328,3 +328,15 @@ def test_bad_sweeps_are_refused(arguments, cause, capsys):
         patch.setattr("signal.signal", lambda *_: None)
         main(["sweep", *arguments, "--in-process"])
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("op", curves.WAVES)
+@pytest.mark.parametrize("exponent", [0, 11, 23, 60, 127])
+def test_waves_stay_within_the_slack_of_the_oracle(op, exponent):
+    distance = 2.0 ** (exponent - 23)
+    first = 2.0**exponent + distance * np.random.default_rng(exponent).integers(2**23 - ROW, size=128)
+    values, want = np.empty((128, ROW)), getattr(np, op)(first[:, None] + distance * np.arange(ROW))
+    powers = curves.waves(op, curves.phases(first), distance, FLOAT32.format, values)
+    trusted = ~np.isnan(powers)
+    assert trusted.mean() > 0.98
+    assert (np.abs(values - want) / powers)[trusted].max() * 2**23 < curves.SLACK

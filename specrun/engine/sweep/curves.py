@@ -8,7 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from specrun.numerics.formats import Array
+from specrun.numerics.formats import Array, FloatFormat
+from specrun.numerics.rounding import binade
 
 ROW = 2048
 SLACK = 2.0**-17
@@ -19,8 +20,9 @@ PROBES = np.rint((ROW - 1) * (1 - np.cos(np.linspace(0, np.pi, 2 * _DEGREE + 3))
 ends, the polynomial through those nodes errs most."""
 POWERS = np.ascontiguousarray(np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, ROW), _DEGREE).T)
 _TO_COEFFICIENTS = np.linalg.inv(POWERS[:, PROBES[1::2]])
-SMALLEST_WAVE = 2.0**-10
-"""Nearer to zero, the sum of two products has too few correct digits."""
+WAVES = ("sin", "cos", "tan")
+_SMALLEST_WAVE = 2.0**-10
+"""Nearer to zero, the sum of two products has too few correct digits. A quotient of two needs a bit more."""
 
 
 def polynomials(values: Array, ulps: Array) -> tuple[Array, Array]:
@@ -32,14 +34,29 @@ def polynomials(values: Array, ulps: Array) -> tuple[Array, Array]:
     return coefficients, ((misses <= ulps * (SLACK / 8)) & (ulps == ulps[0])).all(0)
 
 
-def waves(op: str, first: Array) -> Array:
-    """For `sin` and `cos` by angle addition: the coefficients of `turns` for rows that start at these inputs."""
-    sine, cosine = np.sin(first), np.cos(first)
-    return np.stack([sine, cosine] if op == "sin" else [cosine, -sine], 1)
+def phases(first: Array) -> Array:
+    """The sine and cosine of each row's first input."""
+    return np.stack([np.sin(first), np.cos(first)], 1)
+
+
+def waves(op: str, starts: Array, distance: float, form: FloatFormat, values: Array) -> Array:
+    """Fill `values` by angle addition, for rows with these `phases` and this distance between inputs.
+
+    The answer is the binade of each value, or NaN where the value is not to be trusted.
+    """
+    for_sine, for_cosine = _turns(distance)
+    np.matmul(starts, for_cosine if op == "cos" else for_sine, out=values)
+    if op == "tan":
+        values /= starts @ for_cosine
+    powers, least = binade(values, form), _SMALLEST_WAVE * (2 if op == "tan" else 1)
+    doubtful = (powers < least) | (powers >= 1 / least) if op == "tan" else powers < least
+    powers.reshape(-1)[np.flatnonzero(doubtful)] = np.nan
+    return powers
 
 
 @lru_cache(maxsize=4)
-def turns(distance: float) -> Array:
-    """The cosine and sine of each column's angle from the first. Those angles are exact in float64."""
+def _turns(distance: float) -> tuple[Array, Array]:
+    """What takes a row's phase to each column's sine, and cosine. The angles between them are exact in float64."""
     angles = np.arange(ROW) * distance
-    return np.stack([np.cos(angles), np.sin(angles)])
+    sine, cosine = np.sin(angles), np.cos(angles)
+    return np.stack([cosine, sine]), np.stack([-sine, cosine])

@@ -1,5 +1,7 @@
 """Running one part of a sweep, block by block, on one backend or several."""
 
+import ctypes
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +35,8 @@ from specrun.tensors.tensor import TensorSpec
 
 _BYSTANDERS = 64
 """How many elements from all over a block join its worst wrong ones, to show what the wrong ones have in common."""
+_PARTS_BETWEEN_TRIMS = 32
+_parts_run = itertools.count(1)
 _backend_named = cache(load_backend)
 
 
@@ -78,8 +82,7 @@ class _Lane:
 def run_part(part: Part, backend: Backend) -> Result:
     """Its `part` holds the tallies, and the results of the other backends. Its outcome tells only of errors."""
     begun, case = time.perf_counter(), part.case
-    # Once it has freed this much, glibc keeps the memory of one block for the next and spares us the page faults.
-    np.empty(30 << 20, np.uint8)
+    _tend_heap()
     lanes = [_Lane(case, one) for one in (backend, *map(_backend_named, part.others))]
     for span in spans(part.start, part.stop, block_length(case)):
         if not (running := [lane for lane in lanes if lane.is_open and lane.applied]):
@@ -96,6 +99,14 @@ def run_part(part: Part, backend: Backend) -> Result:
     assert lanes[0].result.part is not None
     lanes[0].result.part["others"] = [lane.result for lane in lanes[1:]]
     return lanes[0].result
+
+
+def _tend_heap() -> None:
+    # Once it has freed this much, glibc keeps the memory of one block for the next and spares us the page faults.
+    np.empty(30 << 20, np.uint8)
+    # A framework's aligned blocks leave holes, which glibc neither reuses nor returns unasked.
+    if next(_parts_run) % _PARTS_BETWEEN_TRIMS == 0 and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _judge_block(block: Block, expectation: Expectation, lanes: Sequence[_Lane]) -> None:

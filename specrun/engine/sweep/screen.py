@@ -23,7 +23,7 @@ from specrun.numerics.blocks import spans
 from specrun.numerics.convert import bits_of, narrow, widen
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array
 from specrun.numerics.modes import Rules
-from specrun.numerics.rounding import binade, spacing
+from specrun.numerics.rounding import spacing
 from specrun.numerics.ulp import ulp_error
 from specrun.ops import OPS
 from specrun.ops.base import Expanded
@@ -104,10 +104,10 @@ class Screen:
         values = self._values([probed])
         ulps = spacing(values, self.dtype.format)
         in_steps = not isinstance(self.op, Elementwise) or self.op.jumps
-        if self.op.name in ("sin", "cos"):
+        if self.op.name in curves.WAVES:
             first = widen(x[:, 0])
             is_wave = np.isfinite(first) & (np.abs(first) >= 1)
-            self._waves = curves.waves(self.op.name, first)
+            self._phases = curves.phases(first)
             self.kinds[is_wave], self._units[is_wave] = _WAVE, (widen(x[:, 1]) - first)[is_wave]
         if not in_steps:
             self._coefficients, fits = curves.polynomials(values, ulps)
@@ -169,11 +169,12 @@ class Screen:
         if kind == _SMOOTH:
             np.matmul(self._coefficients[rows], curves.POWERS, out=values)
         else:
-            np.matmul(self._waves[rows], curves.turns(unit), out=values)
-            powers, unit = binade(values, self.dtype.format), 2.0**-self.dtype.format.mantissa_bits
-            powers.reshape(-1)[np.flatnonzero(powers < curves.SMALLEST_WAVE)] = np.nan
+            powers = curves.waves(self.op.name, self._phases[rows], unit, self.dtype.format, values)
+            unit = 2.0**-self.dtype.format.mantissa_bits
         for sieve in sieves:
-            errors = np.subtract(values, sieve.got[rows], out=values if sieve is sieves[-1] else buffers[1])
+            errors = buffers[1]
+            errors[...] = sieve.got[rows]
+            errors -= values
             np.abs(errors, out=errors)
             if powers is not None:
                 errors /= powers
