@@ -34,7 +34,7 @@ def plain_rules(check: Accurate, trial: Trial) -> Rules:
 
 
 def take_census(tally: Tally, check: Accurate, trial: Trial, places: Array, swept: str | None, scale: Scale) -> Array:
-    """Add a trial's elements, which stand at `places` in the sweep. The answer is the worst few that are wrong.
+    """Add a trial's elements, which stand at rising `places` in the sweep. The answer is the worst few that are wrong.
 
     `swept` names the input by whose binades the errors are told; None if results do not follow single inputs.
     """
@@ -122,8 +122,10 @@ def _add_wrong(tally: Tally, wrong: Array, errors: Array, places: Array) -> Arra
     if not wrong.size:
         return wrong
     tally.wrong += wrong.size
-    cells = np.bincount(places[wrong] * MAP_CELLS // tally.total, minlength=MAP_CELLS)
+    edges = -(-np.arange(MAP_CELLS + 1) * tally.total // MAP_CELLS)
+    cells = np.diff(np.searchsorted(wrong, np.searchsorted(places, edges)))
     tally.wrong_by_cell = (cells + tally.wrong_by_cell).tolist()
     if wrong.size > SHOWN:
-        wrong = wrong[errors[wrong] >= np.partition(errors[wrong], -SHOWN)[-SHOWN]]
+        sizes = errors[wrong]
+        wrong = wrong[sizes >= np.partition(sizes, -SHOWN)[-SHOWN]]
     return np.asarray(wrong[np.argsort(-errors[wrong], kind="stable")[:SHOWN]])

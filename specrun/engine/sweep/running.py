@@ -35,7 +35,7 @@ from specrun.tensors.tensor import TensorSpec
 
 _BYSTANDERS = 64
 """How many elements from all over a block join its worst wrong ones, to show what the wrong ones have in common."""
-_PARTS_BETWEEN_TRIMS = 32
+_PARTS_BETWEEN_TRIMS = 16
 _parts_run = itertools.count(1)
 _backend_named = cache(load_backend)
 

@@ -36,7 +36,7 @@ from specrun.tensors.each import Each
 _UNSCREENED, _SMOOTH, _WAVE, _DIRECT = range(4)
 # What is known of its correctly rounded results: nothing; all are NaN; all are one; their bits rise with the input's.
 _NO_PATTERN, _ALL_NAN, _LEVEL, _RAMP = range(4)
-_ROWS_AT_ONCE, _PATTERNED_ROWS_AT_ONCE = 24, 72
+_ROWS_AT_ONCE, _PATTERNED_ROWS_AT_ONCE = 16, 96
 _COMPOSITE_SHARE = 0.45
 """A composite's admitted error, counted in ULPs, changes by a factor of two within a binade."""
 
