@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import backend_named, cli, kernels, load, run_one
 
+from specrun.checks.mismatches import MAP_CELLS
 from specrun.cli import main
 from specrun.engine.judge import run_case
 from specrun.engine.sweep import curves, plan, running
@@ -157,6 +158,13 @@ def test_one_wrong_input_is_caught_and_named(pattern, expect):
     assert f"0x{pattern:08x}" in result.message
     right = run_one(spec("sqrt(x)", expect=expect))
     assert (right.outcome, right.elements) == ("passed", COUNT)
+
+
+def test_the_error_map_shows_where_in_the_sweep_the_wrong_results_lie():
+    first_of_second_cell = -(-COUNT // MAP_CELLS)
+    patterns = [0x3F800000 + place for place in (first_of_second_cell, COUNT - 1)]
+    result = run_one(spec("sqrt(x)"), kernels(sqrt=wrong_at(np.sqrt, *patterns)))
+    assert np.flatnonzero(result.checks[0]["error_map"]).tolist() == [1, MAP_CELLS - 1]
 
 
 def test_mpfr_settles_what_float64_cannot():
