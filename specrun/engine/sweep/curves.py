@@ -22,7 +22,9 @@ POWERS = np.ascontiguousarray(np.polynomial.chebyshev.chebvander(np.linspace(-1,
 _TO_COEFFICIENTS = np.linalg.inv(POWERS[:, PROBES[1::2]])
 WAVES = ("sin", "cos", "tan")
 _SMALLEST_WAVE = 2.0**-10
-"""Nearer to zero, the sum of two products has too few correct digits. A quotient of two needs a bit more."""
+"""Nearer to zero, the sum of two products has too few correct digits."""
+_SMALLEST_QUOTIENT = 2 * _SMALLEST_WAVE
+"""A quotient of two such sums needs one more digit of each. Where it is large, its divisor is small."""
 
 
 def polynomials(values: Array, ulps: Array) -> tuple[Array, Array]:
@@ -48,8 +50,11 @@ def waves(op: str, starts: Array, distance: float, form: FloatFormat, values: Ar
     np.matmul(starts, for_cosine if op == "cos" else for_sine, out=values)
     if op == "tan":
         values /= starts @ for_cosine
-    powers, least = binade(values, form), _SMALLEST_WAVE * (2 if op == "tan" else 1)
-    doubtful = (powers < least) | (powers >= 1 / least) if op == "tan" else powers < least
+        powers = binade(values, form)
+        doubtful = (powers < _SMALLEST_QUOTIENT) | (powers >= 1 / _SMALLEST_QUOTIENT)
+    else:
+        powers = binade(values, form)
+        doubtful = powers < _SMALLEST_WAVE
     powers.reshape(-1)[np.flatnonzero(doubtful)] = np.nan
     return powers
 
