@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import run_all, run_one
+from support import run_all, run_one, write_spec
 
 import specrun
 from specrun.backends.jax.traits import compute_capability, traits_on
@@ -45,14 +45,11 @@ def test_a_program_is_compiled_again_only_for_other_constants(constant, compiles
 
 def test_tests_that_share_programs_compile_each_once_however_few_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("specrun.backends.jax.backend._KEPT_PROGRAMS", 1)
-    spec = tmp_path / "shared.yaml"
-    spec.write_text("""
-specrun: 1
-defaults: {matrix: {n: [2, 3, 4]}, compute: exp(x)}
-tests:
-  - {name: ones, inputs: {x: {dtype: float32, shape: [$n], fill: 1}}}
-  - {name: twos, inputs: {x: {dtype: float32, shape: [$n], fill: 2}}}
-""")
+    tests = """
+    - {name: ones, inputs: {x: {dtype: float32, shape: [$n], fill: 1}}}
+    - {name: twos, inputs: {x: {dtype: float32, shape: [$n], fill: 2}}}
+    """
+    spec = write_spec(tmp_path, tests, "defaults: {matrix: {n: [2, 3, 4]}, compute: exp(x)}")
     with compilations() as events:
         assert [result.outcome for result in specrun.run(spec, backend="jax", in_process=True)] == ["passed"] * 6
     assert len(events) == 3
