@@ -20,7 +20,7 @@ def can_be_written_by_hand(case):
         return False
     try:
         with_assert_close(case)
-    except (RuntimeError, TypeError, ValueError, specrun.SpecrunError):
+    except RuntimeError, TypeError, ValueError, specrun.SpecrunError:
         return False
     return True
 

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from specrun.backends.arrays import ArrayBackend
     from specrun.backends.base import Backend, BackendInfo, Call, Gap
     from specrun.backends.kernels import Kernels
-    from specrun.engine.result import Result
     from specrun.errors import BackendUnavailableError, SpecError, SpecrunError, Unsupported, UsageError
+    from specrun.judging.result import Result
     from specrun.numerics.modes import Traits
 
 __all__ = [
@@ -39,7 +39,7 @@ _HOMES = {
     **dict.fromkeys(("assert_accurate", "run"), "api"),
     **dict.fromkeys(("Backend", "BackendInfo", "Call", "Gap"), "backends.base"),
     **{"ArrayBackend": "backends.arrays", "Kernels": "backends.kernels"},
-    **{"Result": "engine.result", "Traits": "numerics.modes"},
+    **{"Result": "judging.result", "Traits": "numerics.modes"},
 }
 
 

@@ -1,7 +1,7 @@
 """Made-up runs for the tests of the reports."""
 
 from specrun.backends.base import BackendInfo
-from specrun.engine.result import Result
+from specrun.judging.result import Result
 from specrun.report.jsonl import write_results
 from specrun.report.run import Run
 

@@ -12,8 +12,8 @@ from support import SHARED, backend_named, cli, kernels, needs_shared
 import specrun
 from specrun.backends.registry import load_backend
 from specrun.engine.judge import run_case
-from specrun.engine.probe import probe
 from specrun.numerics.cards import CARDS, Instruction
+from specrun.probe import probe
 
 SUBJECTS = {"fp16": "float16", "bf16": "bfloat16", "tf32": "float32, precision tf32", "fp8": "float8_e4m3fn"}
 SHUFFLER = np.random.default_rng(0)

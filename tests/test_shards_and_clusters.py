@@ -17,10 +17,10 @@ from support import cli, load, write_spec
 import specrun
 from specrun.engine.session import Session, Settings
 from specrun.engine.shards import selection_digest, share_of
-from specrun.engine.sweep import merge_parts
 from specrun.errors import UsageError
 from specrun.report.jsonl import read_results
 from specrun.report.progress import Progress
+from specrun.sweep import merge_parts
 
 KERNELS = """
 import os, time

@@ -10,13 +10,13 @@ from support import SHARED, backend_named, cli, kernels, load, needs_shared, wri
 
 from specrun.backends.base import Call
 from specrun.engine.judge import run_case
-from specrun.engine.shrink.assertions import as_values, ending
-from specrun.engine.shrink.deliverables import Deliverable, checked_spec
-from specrun.engine.shrink.editing import holding
-from specrun.engine.shrink.reduction import shrink
-from specrun.engine.shrink.script import script_for
-from specrun.engine.shrink.search import NotShrunkError
-from specrun.engine.shrink.spec_text import SpecText
+from specrun.shrink.assertions import as_values, ending
+from specrun.shrink.deliverables import Deliverable, checked_spec
+from specrun.shrink.editing import holding
+from specrun.shrink.reduction import shrink
+from specrun.shrink.script import script_for
+from specrun.shrink.search import NotShrunkError
+from specrun.shrink.spec_text import SpecText
 from specrun.spec.loader import load_bytes, load_file
 from specrun.tensors.tensor import build
 
@@ -138,7 +138,7 @@ def test_a_failure_that_does_not_recur_is_not_written(shrunk):
 
 def test_when_time_is_up_the_smallest_case_so_far_is_written(shrunk, monkeypatch):
     clock = iter(range(10**6))
-    monkeypatch.setattr("specrun.engine.shrink.search.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr("specrun.shrink.search.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     small = shrunk(
         spec("abs(x)", x=normal([300, 300])), kernels(abs=lambda x: x if x.size > 8e4 else np.abs(x)), seconds=9
     )

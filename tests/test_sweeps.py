@@ -10,12 +10,12 @@ from support import backend_named, cli, kernels, load, run_one
 from specrun.checks.mismatches import MAP_CELLS
 from specrun.cli import main
 from specrun.engine.judge import run_case
-from specrun.engine.sweep import curves, plan, running
-from specrun.engine.sweep.curves import ROW
 from specrun.numerics.convert import bits_of, from_bits, narrow, widen
 from specrun.numerics.formats import FLOAT32, dtype_of
 from specrun.ops import OPS
 from specrun.program import oracle
+from specrun.sweep import curves, plan, running
+from specrun.sweep.curves import ROW
 
 UNARY = [
     *(f"{op.name}(x)" for op in OPS.values() if op.family in ("unary", "activation") and "float" in op.kinds),

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from specrun.engine.result import Result
 from specrun.engine.session import DEFAULT_TIMEOUT, Session, Settings
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 from specrun.spec.selection import Selection
 
 PathLike = str | os.PathLike[str]

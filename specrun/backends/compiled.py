@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from specrun.backends.base import BackendInfo, Call
 from specrun.errors import InvalidValueError, RejectedError, RejectionKind, Unsupported, did_you_mean
@@ -41,7 +41,7 @@ def with_variables(call: Call, positions: Collection[int]) -> Call:
     return call._replace(inputs=tuple(inputs))
 
 
-class Recent(Generic[Compiled]):
+class Recent[Compiled]:
     """The compiled programs that were used last. Each holds machine code, and perhaps large constants."""
 
     def __init__(self, size: int) -> None:

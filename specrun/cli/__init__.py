@@ -43,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     except (UsageError, OSError) as error:
         _complain(error)
         status = BAD_USAGE
-    except (KeyboardInterrupt, click.Abort):
+    except KeyboardInterrupt, click.Abort:
         status = INTERRUPTED
     # Python would search all cases and results for garbage on its way out.
     atexit.register(gc.freeze)

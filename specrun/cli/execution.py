@@ -25,7 +25,7 @@ _OUTPUTS = ("results", "junit_xml", "html", "markdown")
 
 
 def execute(
-    load: Callable[[], list["Case"]], options: Mapping[str, Any], say_more: Callable[[Run], None] | None = None
+    load: Callable[[], list[Case]], options: Mapping[str, Any], say_more: Callable[[Run], None] | None = None
 ) -> int:
     """`options` holds those of `running` and `reporting`. `say_more` comes before the usual report."""
     start, settings = time.monotonic(), _settings(options)
@@ -58,7 +58,7 @@ def execute(
     return run.exit_status
 
 
-def _say_unknown_kernels(info: "BackendInfo", cases: list["Case"]) -> None:
+def _say_unknown_kernels(info: BackendInfo, cases: list[Case]) -> None:
     """A kernel under a misspelt name would go untested beside its neighbours' passes."""
     from specrun.ops import PUBLIC_OPS
 
@@ -92,9 +92,7 @@ def check_writable(path: Path) -> None:
         raise UsageError(f"cannot write {path}")
 
 
-def _collect(
-    session: Session, plan: dict[str, list["Case"]], run: Run, options: Mapping[str, Any], start: float
-) -> bool:
+def _collect(session: Session, plan: dict[str, list[Case]], run: Run, options: Mapping[str, Any], start: float) -> bool:
     """Fill the run with results, in the order of the cases. The answer is whether it was interrupted."""
     writer = ResultsWriter(options["results"], run) if options["results"] else None
     order = {id(case): position for cases in plan.values() for position, case in enumerate(cases)}

@@ -11,9 +11,9 @@ import click
 
 from specrun.cli.options import FILE, HELP, backend_option
 from specrun.engine.pool import core_count
-from specrun.engine.probe import probe
 from specrun.engine.session import DEFAULT_TIMEOUT
 from specrun.engine.worker import InProcess, Worker
+from specrun.probe import probe
 from specrun.report.files import replacing
 from specrun.report.jsonl import FORMAT_VERSION
 from specrun.report.run import Run

@@ -27,7 +27,7 @@ def command(targets: tuple[str, ...], keyword: str | None, tags: tuple[str, ...]
     that is not available; 5 if no case ran or all were skipped; and 130 after an interruption.
     """
 
-    def cases() -> list["Case"]:
+    def cases() -> list[Case]:
         from specrun.spec.selection import Selection
 
         return Selection(targets, keyword, tags, slow, options["sample"], options["seed"]).cases()

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from specrun.engine.result import Result
 from specrun.engine.session import Session
-from specrun.engine.shrink.deliverables import Deliverable, checked_script, checked_spec, has_hung
-from specrun.engine.shrink.reduction import shrink
-from specrun.engine.shrink.search import NotShrunkError
+from specrun.judging.result import Result
 from specrun.report.files import replacing, writing_to
 from specrun.report.grouping import grouped
 from specrun.report.run import Run
 from specrun.report.terminal import say
 from specrun.report.text import counted, printable, shortened
+from specrun.shrink.deliverables import Deliverable, checked_script, checked_spec, has_hung
+from specrun.shrink.reduction import shrink
+from specrun.shrink.search import NotShrunkError
 from specrun.spec.case import Case
 
 _SECONDS_EACH, _SECONDS_IN_ALL, _LEAST_SECONDS = 60.0, 600.0, 5.0

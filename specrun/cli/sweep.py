@@ -38,7 +38,7 @@ def command(op: str, dtypes: tuple[str, ...], step: int | None, ulp: int | None,
     given = {"step": step, "from": least, "to": most, "ulp": ulp}
     flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
 
-    def naming(case: "Case") -> list[str]:
+    def naming(case: Case) -> list[str]:
         return ["sweep", op, "--dtype", case.labels[0], *flags]
 
     return execute(lambda: _cases(op, dtypes, each, ulp), {**options, "naming": naming}, _say_accuracy)
@@ -65,7 +65,7 @@ def _computation(text: str) -> tuple[str, list[str]]:
     return f"{text}({', '.join(names)})", names
 
 
-def _cases(op: str, spellings: tuple[str, ...], each: dict[str, Any], ulp: int | None) -> list["Case"]:
+def _cases(op: str, spellings: tuple[str, ...], each: dict[str, Any], ulp: int | None) -> list[Case]:
     from specrun.numerics.formats import dtype_named
     from specrun.spec.loader import load_bytes
 

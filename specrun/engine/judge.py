@@ -7,15 +7,15 @@ import numpy as np
 
 from specrun.backends.base import Backend, Call
 from specrun.checks.accurate import Accurate
-from specrun.engine.memory import too_large
-from specrun.engine.result import Result
-from specrun.engine.sweep.census import statistics_of
-from specrun.engine.sweep.plan import Part, Task, is_streamed, swept_input
-from specrun.engine.sweep.running import run_part
-from specrun.engine.sweep.sweeping import Sweep
-from specrun.engine.verdicts import Judged, conclude, gated, stop, tried
 from specrun.errors import Unsupported
+from specrun.judging.memory import too_large
+from specrun.judging.result import Result
+from specrun.judging.verdicts import Judged, conclude, gated, stop, tried
 from specrun.spec.case import Case, Expectation
+from specrun.sweep.census import statistics_of
+from specrun.sweep.plan import Part, Task, is_streamed, swept_input
+from specrun.sweep.running import run_part
+from specrun.sweep.sweeping import Sweep
 from specrun.tensors.tensor import Tensor, build
 
 

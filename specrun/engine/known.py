@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from specrun.backends.base import BackendInfo
-from specrun.engine.result import Result
 from specrun.errors import Problem, SpecError, did_you_mean
+from specrun.judging.result import Result
 from specrun.spec.bundled import bundled
 from specrun.spec.case import Case
 from specrun.spec.nodes import Fields, Items, LocatedError, Mark, Node, Text, read_bytes, read_documents

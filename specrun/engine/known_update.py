@@ -12,7 +12,7 @@ from ruamel.yaml.comments import CommentedSeq
 
 from specrun.backends.base import BackendInfo
 from specrun.engine.known import FORMAT_VERSION, VERSION_KEY, framework_version, read_entries
-from specrun.engine.result import Result
+from specrun.judging.result import Result
 from specrun.spec.nodes import lines_of
 
 

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from specrun.engine.result import Result
 from specrun.engine.worker import Runner
+from specrun.judging.result import Result
 
 if TYPE_CHECKING:
-    from specrun.engine.sweep.plan import Task
+    from specrun.sweep.plan import Task
 
 _LARGEST_BATCH = 128
 
@@ -23,11 +23,11 @@ def core_count() -> int:
 class _Backlog:
     """The cases that no runner holds. Batches shrink toward the end, so that the runners finish together."""
 
-    def __init__(self, cases: Sequence["Task"], runners: int) -> None:
+    def __init__(self, cases: Sequence[Task], runners: int) -> None:
         self._cases, self._runners, self._held = deque(cases), runners, 0
         self._changed = threading.Condition()
 
-    def take(self) -> list["Task"]:
+    def take(self) -> list[Task]:
         with self._changed:
             self._changed.wait_for(lambda: self._cases or self._held <= 0)
             size = min(len(self._cases) // (2 * self._runners) + 1, _LARGEST_BATCH, len(self._cases))
@@ -37,7 +37,7 @@ class _Backlog:
     def has_work(self) -> bool:
         return bool(self._cases)
 
-    def give_back(self, rest: Sequence["Task"]) -> None:
+    def give_back(self, rest: Sequence[Task]) -> None:
         with self._changed:
             self._cases.extendleft(reversed(rest))
             self._held -= 1
@@ -50,8 +50,8 @@ class _Backlog:
 
 
 def run_on(
-    runners: Sequence[Runner], tasks: Sequence["Task"], hardware: str | None = None
-) -> Iterator[tuple["Task", Result]]:
+    runners: Sequence[Runner], tasks: Sequence[Task], hardware: str | None = None
+) -> Iterator[tuple[Task, Result]]:
     """Results as they finish. The runners work ahead of the caller, each driven by a thread.
 
     Once a part of a sweep has crashed, those that have not begun are dropped: each might hang for as long. A runner
@@ -86,7 +86,7 @@ def _drive(
         report(error)
 
 
-def _run_batch(runner: Runner, taken: list["Task"], crashed: set[str], report: Callable[[Any], None]) -> list["Task"]:
+def _run_batch(runner: Runner, taken: list[Task], crashed: set[str], report: Callable[[Any], None]) -> list[Task]:
     """The answer is the tasks that are left."""
     batch, done = [task for task in taken if not crashed or task.id not in crashed], 0
     for _ in range(len(taken) - len(batch)):

@@ -56,7 +56,7 @@ def main() -> None:
     return _serve(connection, backend)
 
 
-def _serve(connection: Connection, backend: "Backend") -> None:
+def _serve(connection: Connection, backend: Backend) -> None:
     from specrun.engine.judge import run_case
 
     gc.freeze()

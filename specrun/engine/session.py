@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from specrun.engine.pool import core_count, run_on
-from specrun.engine.result import Result
 from specrun.engine.worker import InProcess, Runner, Worker
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 
 if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
     from specrun.engine.cluster.client import Cluster
     from specrun.engine.known import KnownFailures
-    from specrun.engine.sweep.plan import Task
     from specrun.spec.case import Case
+    from specrun.sweep.plan import Task
 
 DEFAULT_TIMEOUT = 300.0
 _EARLY_WORKERS = 2
@@ -45,7 +45,7 @@ class Settings:
     bundled_known_failures: bool = True
     seed: int | None = None
     """Only for the command that reruns a case: the cases come with their seeds."""
-    naming: Callable[["Case"], list[str]] | None = None
+    naming: Callable[[Case], list[str]] | None = None
     """For cases that come from no file: the arguments that select one, in the command that reruns it."""
     shard: tuple[int, int] | None = None
     """Which of how many, counted from 1."""
@@ -92,7 +92,7 @@ class Session:
             self._cluster = None
             cluster.close()
 
-    def _jobs(self, name: str, info: "BackendInfo | None" = None) -> int:
+    def _jobs(self, name: str, info: BackendInfo | None = None) -> int:
         if self.settings.in_process:
             return 1
         if self.settings.jobs:
@@ -107,13 +107,13 @@ class Session:
     def _cores(self) -> int:
         return self.settings.cores or core_count()
 
-    def _grow(self, name: str, count: int, info: "BackendInfo | None" = None) -> list[Runner]:
+    def _grow(self, name: str, count: int, info: BackendInfo | None = None) -> list[Runner]:
         runners = self._runners[name]
         while len(runners) < count:
             runners.append(self._new_runner(name, len(runners), info))
         return runners
 
-    def _new_runner(self, name: str, position: int, info: "BackendInfo | None") -> Runner:
+    def _new_runner(self, name: str, position: int, info: BackendInfo | None) -> Runner:
         if self.settings.in_process:
             return InProcess(name)
         if self._cluster is not None:
@@ -128,17 +128,17 @@ class Session:
         return Worker(name, max(self._cores // self._jobs(name, info), 1), self.settings.timeout, environment)
 
     @cached_property
-    def infos(self) -> dict[str, "BackendInfo"]:
+    def infos(self) -> dict[str, BackendInfo]:
         """Waits for all backends, so that one which is not available stops the run before it begins."""
         return {name: self._runners[name][0].info() for name in self.backends}
 
     @cached_property
-    def known(self) -> "KnownFailures":
+    def known(self) -> KnownFailures:
         from specrun.engine.known import KnownFailures
 
         return KnownFailures.load(self.settings.known_failures, bundled_too=self.settings.bundled_known_failures)
 
-    def plan(self, cases: Sequence["Case"]) -> dict[str, list["Case"]]:
+    def plan(self, cases: Sequence[Case]) -> dict[str, list[Case]]:
         """The cases of each backend. A user's kernels take only those that call them."""
         _ = self.known
         plan = {name: [case for case in cases if info.selects(case.program)] for name, info in self.infos.items()}
@@ -149,9 +149,9 @@ class Session:
         self.selection = selection_digest(plan)
         return {name: share_of(chosen, *self.settings.shard) for name, chosen in plan.items()}
 
-    def run(self, plan: dict[str, list["Case"]], watch: Watcher = lambda share, inputs: None) -> Iterator[Finished]:
+    def run(self, plan: dict[str, list[Case]], watch: Watcher = lambda share, inputs: None) -> Iterator[Finished]:
         """Results as they finish: one backend after another, and then the sweeps that they share."""
-        from specrun.engine.sweep.plan import is_streamed
+        from specrun.sweep.plan import is_streamed
 
         # Backends on the host can work in one process. A user's kernels stay apart, as they may alter a framework.
         sociable = [name for name in plan if self.infos[name].device == "cpu" and ".py" not in name]
@@ -164,10 +164,10 @@ class Session:
             for name in sociable:
                 yield from self._run([name], crashed, watch)
 
-    def _run(self, names: list[str], cases: list["Case"], watch: Watcher) -> Generator[Finished, None, list["Case"]]:
+    def _run(self, names: list[str], cases: list[Case], watch: Watcher) -> Generator[Finished, None, list[Case]]:
         """On the first backend's workers. The answer is the shared sweeps that crashed, for which none is blamed."""
-        from specrun.engine.sweep.plan import Part, is_streamed
-        from specrun.engine.sweep.sweeping import Sweep
+        from specrun.sweep.plan import Part, is_streamed
+        from specrun.sweep.sweeping import Sweep
 
         if "compiler" in self.infos[names[0]].features:
             cases = _by_program(cases)
@@ -190,7 +190,7 @@ class Session:
                     yield task.case, self._completed(task.case, whole, self.infos[name])
         return crashed
 
-    def _finished(self, name: str, tasks: list["Task"], *, all_workers: bool) -> Iterator[tuple["Task", Result]]:
+    def _finished(self, name: str, tasks: list[Task], *, all_workers: bool) -> Iterator[tuple[Task, Result]]:
         if not tasks:
             return
         info, wanted = self.infos[name], len(tasks) if all_workers else max(len(tasks) // _CASES_PER_WORKER, 1)
@@ -203,7 +203,7 @@ class Session:
         while len(self.backends) > 1 and len(runners) > 1 and len(tasks) > 1:
             runners.pop().close()
 
-    def _completed(self, case: "Case", result: Result, info: "BackendInfo") -> Result:
+    def _completed(self, case: Case, result: Result, info: BackendInfo) -> Result:
         result.describe(case)
         if result.failed:
             from specrun.spec.nodes import source_lines
@@ -217,7 +217,7 @@ class Session:
         return result
 
 
-def _by_program(cases: list["Case"]) -> list["Case"]:
+def _by_program(cases: list[Case]) -> list[Case]:
     """Cases of a file that share a program, side by side, so that one worker compiles it and still has it."""
     groups: dict[object, list[Case]] = {}
     for case in cases:
@@ -225,7 +225,7 @@ def _by_program(cases: list["Case"]) -> list["Case"]:
     return [case for group in groups.values() for case in group]
 
 
-def _connect(address: str, timeout: float) -> "Cluster":
+def _connect(address: str, timeout: float) -> Cluster:
     try:
         from specrun.engine.cluster.client import Cluster
     except ModuleNotFoundError as error:

@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from specrun.engine.memory import elements
-from specrun.engine.sweep.plan import is_split
+from specrun.judging.memory import elements
 from specrun.spec.case import Case
+from specrun.sweep.plan import is_split
 
 
 def _digest(text: str) -> str:

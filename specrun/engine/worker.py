@@ -13,13 +13,13 @@ from contextlib import suppress
 from multiprocessing.connection import Pipe
 from typing import TYPE_CHECKING, Any, Protocol
 
-from specrun.engine.result import Result
 from specrun.engine.serve import Next, tail_of
 from specrun.errors import BackendUnavailableError, UsageError
+from specrun.judging.result import Result
 
 if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
-    from specrun.engine.sweep.plan import Task
+    from specrun.sweep.plan import Task
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from specrun.engine.serve import main; main()"
 _IS_POSIX = os.name == "posix"
@@ -31,10 +31,10 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 class Runner(Protocol):
     """Somewhere to run batches of cases on one backend."""
 
-    def info(self) -> "BackendInfo":
+    def info(self) -> BackendInfo:
         """Waits for the backend. Raises `BackendUnavailableError`."""
 
-    def run(self, batch: Sequence["Task"]) -> Iterator[Result]:
+    def run(self, batch: Sequence[Task]) -> Iterator[Result]:
         """The results of one or more cases from the start of the batch, in order. The rest is the caller's again."""
 
     def close(self) -> None: ...
@@ -134,11 +134,11 @@ class Worker:
         self._using = threading.Lock()
         """A pipe is not closed while it is being read."""
 
-    def _ready(self) -> tuple[_Life, "BackendInfo"]:
+    def _ready(self) -> tuple[_Life, BackendInfo]:
         with self._loading:
             return self._load(retry=True)
 
-    def _load(self, *, retry: bool) -> tuple[_Life, "BackendInfo"]:
+    def _load(self, *, retry: bool) -> tuple[_Life, BackendInfo]:
         with self._starting:
             if self._closed:
                 raise BackendUnavailableError("the worker has been closed")
@@ -171,10 +171,10 @@ class Worker:
             life, self._life, self._info = self._life, None, None
             return life.end(**manner) if life else ""
 
-    def info(self) -> "BackendInfo":
+    def info(self) -> BackendInfo:
         return self._ready()[1]
 
-    def run(self, batch: Sequence["Task"]) -> Iterator[Result]:
+    def run(self, batch: Sequence[Task]) -> Iterator[Result]:
         """The worker is free again by the time the last result is yielded."""
         life, next_step = self._ready()[0], Next.CASE
         with suppress(OSError):  # A dead worker is found out below.
@@ -211,10 +211,10 @@ class InProcess:
 
         self._backend = load_backend(backend)
 
-    def info(self) -> "BackendInfo":
+    def info(self) -> BackendInfo:
         return self._backend.info
 
-    def run(self, batch: Sequence["Task"]) -> Iterator[Result]:
+    def run(self, batch: Sequence[Task]) -> Iterator[Result]:
         from specrun.engine.judge import run_case
 
         return (run_case(case, self._backend) for case in batch)

@@ -20,7 +20,7 @@ def spans(start: int, stop: int, length: int = BLOCK) -> Iterator[slice]:
     return (slice(first, min(first + length, stop)) for first in range(start, stop, length))
 
 
-def over_blocks(work: Callable[[slice], Part], size: int) -> list[Part]:
+def over_blocks[Part](work: Callable[[slice], Part], size: int) -> list[Part]:
     """The results of the work on each block of a flat range, in order, with floating-point warnings off."""
     given = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS") or ""
     # More threads than this would wait for the interpreter's lock.

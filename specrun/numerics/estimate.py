@@ -34,11 +34,11 @@ class Estimate:
     """The rule that set the interval."""
 
     @classmethod
-    def exactly(cls, dtype: DType, value: Array, origin: Origin = "other") -> "Estimate":
+    def exactly(cls, dtype: DType, value: Array, origin: Origin = "other") -> Estimate:
         return cls(dtype, value, value, value, origin=origin)
 
     @classmethod
-    def within(cls, dtype: DType, value: Array, radius: Array, test: str) -> "Estimate":
+    def within(cls, dtype: DType, value: Array, radius: Array, test: str) -> Estimate:
         """The value give or take a radius. An infinite or NaN radius admits anything."""
         return cls.exactly(dtype, value).widened(radius, test)
 
@@ -73,7 +73,7 @@ class Estimate:
         scale = np.where(may_overflow, np.inf, np.hypot(self.sigma, spacing(size, form) / 2))
         return np.asarray(np.fmin(scale, self.radius()))
 
-    def moved(self, move: Callable[[Array], Array]) -> "Estimate":
+    def moved(self, move: Callable[[Array], Array]) -> Estimate:
         """After an op that only rearranges elements."""
         value = move(self.value)
         low = value if self.low is self.value else move(self.low)
@@ -81,7 +81,7 @@ class Estimate:
         may_be_nan, sigma = (None if part is None else move(part) for part in (self.may_be_nan, self.sigma))
         return Estimate(self.dtype, value, low, high, may_be_nan, sigma, self.origin, self.test)
 
-    def widened(self, radius: Array, test: str) -> "Estimate":
+    def widened(self, radius: Array, test: str) -> Estimate:
         """With both ends moved outward. Where the value is infinite or NaN, the radius is ignored."""
         unbounded = None
         if not np.isfinite(radius).all():
@@ -92,7 +92,7 @@ class Estimate:
         wider = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.sigma, self.origin, test)
         return wider if unbounded is None else wider.unbounded(unbounded)
 
-    def unbounded(self, where: Array) -> "Estimate":
+    def unbounded(self, where: Array) -> Estimate:
         """Admitting anything at these places."""
         if not where.any():
             return self
@@ -104,30 +104,30 @@ class Estimate:
         low, high = np.where(where, -far, self.low), np.where(where, far, self.high)
         return replace(self, low=low, high=high, sigma=sigma).or_nan(where)
 
-    def or_nan(self, where: Array) -> "Estimate":
+    def or_nan(self, where: Array) -> Estimate:
         if not where.any():
             return self
         where = np.broadcast_to(where, self.value.shape)
         return replace(self, may_be_nan=where if self.may_be_nan is None else where | self.may_be_nan)
 
-    def including(self, other: Array) -> "Estimate":
+    def including(self, other: Array) -> Estimate:
         """Admitting these real values too, and all between. NaN adds nothing."""
         return replace(self, low=np.asarray(np.fmin(self.low, other)), high=np.asarray(np.fmax(self.high, other)))
 
-    def by_parts(self, change: Callable[["Estimate"], "Estimate"]) -> "Estimate":
+    def by_parts(self, change: Callable[[Estimate], Estimate]) -> Estimate:
         """Apply a change of the interval, written for real numbers, to an estimate of either kind."""
         if self.dtype.kind != "complex":
             return change(self)
         parts = change(Estimate(self.dtype.real, to_pairs(self.value), to_pairs(self.low), to_pairs(self.high)))
         return replace(self, low=from_pairs(parts.low), high=from_pairs(parts.high))
 
-    def rounded(self, rules: Rules, *, overflow: str = "either", must: bool = False) -> "Estimate":
+    def rounded(self, rules: Rules, *, overflow: str = "either", must: bool = False) -> Estimate:
         """As an op's result: rounded to the dtype or, unless it `must` be, kept wider."""
         if not self.dtype.inexact:
             return self
         return self.by_parts(lambda real: real._rounded(overflow, must)).flushed(rules)
 
-    def _rounded(self, overflow: str, must: bool) -> "Estimate":
+    def _rounded(self, overflow: str, must: bool) -> Estimate:
         form = self.dtype.format
         saturate = overflow == "saturate" or not form.has_infinity
 
@@ -152,13 +152,13 @@ class Estimate:
             result = replace(result, low=np.where(lost, np.nan, low), high=np.where(lost, np.nan, high))
         return result.or_nan(low_lost | high_lost)
 
-    def flushed(self, rules: Rules) -> "Estimate":
+    def flushed(self, rules: Rules) -> Estimate:
         """With subnormals possibly, or surely, turned to zero, as the rules say."""
         if not rules.may_flush(self.dtype):
             return self
         return self.by_parts(lambda real: real._flushed(surely=rules.subnormals == "flush"))
 
-    def _flushed(self, *, surely: bool) -> "Estimate":
+    def _flushed(self, *, surely: bool) -> Estimate:
         tiny = self.dtype.format.smallest_normal
         # A float64 result has been rounded already, perhaps up from a subnormal that hardware would flush.
         edge = np.nextafter(tiny, 1) if self.dtype is FLOAT64 and self.test != "exact" else tiny
@@ -176,7 +176,7 @@ class Estimate:
             )
         return result
 
-    def narrowable(self, form: FloatFormat) -> "Estimate":
+    def narrowable(self, form: FloatFormat) -> Estimate:
         """As the operand of a product that may round it, either way, to a narrower format."""
 
         def either_way(real: Estimate) -> Estimate:

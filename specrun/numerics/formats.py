@@ -89,7 +89,7 @@ class DType:
         return self.float_format
 
     @cached_property
-    def real(self) -> "DType":
+    def real(self) -> DType:
         return DTYPES[f"float{self.bits // 2}"] if self.kind == "complex" else self
 
     def __repr__(self) -> str:

@@ -19,7 +19,7 @@ def evaluate(formula: Formula, operands: list[Array], form: FloatFormat) -> Arra
 
     function = getattr(gmpy2, formula) if isinstance(formula, str) else lambda *x: formula(gmpy2, *x)
     with gmpy2.context(precision=_BITS):
-        exact = list(map(function, *(map(gmpy2.mpfr, operand.tolist()) for operand in operands)))
+        exact = list(map(function, *(map(gmpy2.mpfr, operand.tolist()) for operand in operands), strict=False))
         nearest = list(map(float, exact))
         if form is FLOAT64.format:
             return np.array(nearest)

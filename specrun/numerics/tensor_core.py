@@ -123,7 +123,7 @@ class _Chain:
 
     def _run(self, a: Array, b: Array, total: Array, scratch: Array) -> Array:
         """K is the first axis of the operands, and the others broadcast to those of the total."""
-        binades_a, binades_b = map(self.binades, (a, b), self.formats)
+        binades_a, binades_b = map(self.binades, (a, b), self.formats, strict=False)
         for k in range(0, len(a), self.instruction.block):
             block = slice(k, k + self.instruction.block)
             room = scratch[: len(a[block])]

@@ -62,7 +62,7 @@ class _Bound:
             return result if carried is None else result.unbounded(carried > 0)
         sizes = self._magnitudes()
         if len(sizes) > 1:
-            sizes[:2] = map(_aligned_size, self.operands, sizes, scales)
+            sizes[:2] = map(_aligned_size, self.operands, sizes, scales, strict=False)
         carried, magnitude = self._carried(sizes), self._apply(sizes)
         # The sum of magnitudes has been rounded too.
         slack = 1 + (self.terms + 4) * float(np.finfo(magnitude.dtype).eps)

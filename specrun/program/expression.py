@@ -91,7 +91,7 @@ def parse(text: str) -> Parsed:
         error = InvalidValueError(f"cannot read {shown[0][:80]!r} as an expression: {fault.msg.partition('. ')[0]}")
         error.line = line
         raise error from None
-    except (RecursionError, MemoryError, ValueError):
+    except RecursionError, MemoryError, ValueError:
         raise InvalidValueError("an expression is nested too deeply, or holds a null character") from None
     if not text.isascii():
         _restore_spellings(tree, text)
@@ -301,7 +301,7 @@ class Evaluator:
             if isinstance(result, range):
                 self.count_items(len(result))
                 return tuple(result)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise InvalidValueError(f"{name} cannot take the arguments {show_exact(tuple(arguments))}") from None
         return result
 

@@ -23,7 +23,7 @@ class Step(NamedTuple):
     """Written as an operator, so a backend uses the framework's own."""
     derived: bool = False
     """Part of a gradient rule or an expansion."""
-    body: "Program | None" = None
+    body: Program | None = None
     """What a defined name stands for. For `vjp`, the function: it has the step's operands but the last, which is
     the cotangent, and there is one result for each of its leading inputs."""
 

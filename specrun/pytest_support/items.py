@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
-from specrun.engine.result import Result
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 from specrun.report.text import account, printable
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ def item_ids(argument: str, backends: list[str]) -> list[str]:
 class Runner(Protocol):
     backends: list[str]
 
-    def cases_of(self, file: Path) -> list["Case"]: ...
+    def cases_of(self, file: Path) -> list[Case]: ...
 
-    def result_of(self, item: "SpecItem") -> Result: ...
+    def result_of(self, item: SpecItem) -> Result: ...
 
 
 class SpecFile(pytest.File):
@@ -93,7 +93,7 @@ class _HooksWithoutCapture:
 
 
 class SpecItem(pytest.Item):
-    def __init__(self, *, case: "Case", backend: str, file: SpecFile, **arguments: Any) -> None:
+    def __init__(self, *, case: Case, backend: str, file: SpecFile, **arguments: Any) -> None:
         self.case, self.backend, self._file = case, backend, file
         super().__init__(**arguments)
         # pytest before 9 matches this when a test is named without its brackets.

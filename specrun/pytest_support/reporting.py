@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from specrun.engine.result import Result
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 from specrun.report.jsonl import ResultsWriter
 from specrun.report.run import Run
 from specrun.report.text import printable

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from specrun.engine.pool import core_count
-from specrun.engine.result import Result
 from specrun.engine.session import DEFAULT_TIMEOUT, Session, Settings
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 from specrun.pytest_support.items import SpecItem
 from specrun.pytest_support.status import Status
 from specrun.report.jsonl import to_json
@@ -74,7 +74,7 @@ class SpecRunner:
             self._session.__enter__()
         return self._session
 
-    def cases_of(self, file: Path) -> list["Case"]:
+    def cases_of(self, file: Path) -> list[Case]:
         option = self._config.option
         try:
             # The workers load their framework while the specs are read.
@@ -139,7 +139,7 @@ class SpecRunner:
                 self._take(self._session.run({item.backend: [item.case]}))
         return self._finished.pop(key)
 
-    def _take(self, results: Iterable[tuple["Case", Result]], until: tuple[int, str] | None = None) -> None:
+    def _take(self, results: Iterable[tuple[Case, Result]], until: tuple[int, str] | None = None) -> None:
         pairs = iter(results)
         while until not in self._finished and (pair := next(pairs, None)):
             self._finished[id(pair[0]), pair[1].backend] = pair[1]

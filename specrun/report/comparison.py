@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from specrun.engine.result import Result
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 from specrun.report.run import Run
 from specrun.spec.collector import collector_paused
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from specrun.engine.result import Result
-from specrun.engine.symptom import WRONG_VALUES, failed_check, headline, symptom_of, without_numbers
+from specrun.judging.result import Result
+from specrun.judging.symptom import WRONG_VALUES, failed_check, headline, symptom_of, without_numbers
 from specrun.report.text import counted
 
 _LISTED_VALUES = 4

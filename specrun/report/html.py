@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
-from specrun.engine.result import OUTCOMES, Result
-from specrun.engine.symptom import headline
+from specrun.judging.result import OUTCOMES, Result
+from specrun.judging.symptom import headline
 from specrun.report.comparison import REGRESSIONS, Comparison, compare
 from specrun.report.files import replacing
 from specrun.report.grouping import Group, grouped

@@ -7,8 +7,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from specrun.engine.result import OUTCOMES, Result
 from specrun.errors import Problem, SpecError, UsageError
+from specrun.judging.result import OUTCOMES, Result
 from specrun.report.files import replacing, writing_to
 from specrun.report.run import Run
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from specrun.engine.result import OUTCOMES, Result
+from specrun.judging.result import OUTCOMES, Result
 from specrun.report.comparison import NEW_FAILURES, UNLISTED, Comparison, compare
 from specrun.report.files import replacing
 from specrun.report.grouping import grouped

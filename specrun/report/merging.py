@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from specrun.engine.sweep import merge_parts
 from specrun.errors import UsageError
 from specrun.report.jsonl import read_results
 from specrun.report.run import Run
 from specrun.spec.collector import collector_paused
+from specrun.sweep import merge_parts
 
 _File = tuple[Path, Run]
 

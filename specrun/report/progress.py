@@ -10,7 +10,7 @@ _PLAIN_LINE_SECONDS, _BAR_SECONDS = 15.0, 0.1
 
 
 class Progress:
-    def __init__(self, total: int, show: Callable[["Progress"], None], interval: float) -> None:
+    def __init__(self, total: int, show: Callable[[Progress], None], interval: float) -> None:
         self.total, self.done, self.inputs, self.failed = total, 0.0, 0, 0
         self._show, self._interval = show, interval
         self._start = self._shown = time.monotonic()

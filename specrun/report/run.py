@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
-from specrun.engine.result import Result
+from specrun.judging.result import Result
 from specrun.version import __version__
 
 if TYPE_CHECKING:
@@ -26,11 +26,11 @@ class Run:
     gaps: list[str] = field(default_factory=list)
     """What is missing from a run that was put together from files."""
     probes: list[dict[str, Any]] = field(default_factory=list)
-    baseline: "Run | None" = None
+    baseline: Run | None = None
     """The run to compare this one with."""
 
     @classmethod
-    def starting(cls, infos: Mapping[str, "BackendInfo"], **header: Any) -> Self:
+    def starting(cls, infos: Mapping[str, BackendInfo], **header: Any) -> Self:
         started = datetime.now(UTC).isoformat(timespec="seconds")
         header = {"specrun": __version__, "python": platform.python_version(), "started": started, **header}
         return cls(header, {name: plain(asdict(info)) for name, info in infos.items()})

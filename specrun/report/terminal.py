@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from specrun.engine.result import Result
+from specrun.judging.result import Result
 from specrun.report.comparison import NEW_FAILURES, REGRESSIONS, UNLISTED, Comparison
 from specrun.report.grouping import Group, grouped, id_of_test
 from specrun.report.run import Run

@@ -40,10 +40,10 @@ class Cursor:
         except InvalidValueError as error:
             self.fail(str(error))
 
-    def at(self, node: Node) -> "Cursor":
+    def at(self, node: Node) -> Cursor:
         return Cursor(node, self.scope, self.from_matrix)
 
-    def checked(self, definition: str) -> "Cursor":
+    def checked(self, definition: str) -> Cursor:
         """The schema has not seen what comes from the matrix in this place, so it is shown it now."""
         cursor = self._structure()
         if cursor.from_matrix:
@@ -51,7 +51,7 @@ class Cursor:
                 raise fault
         return Cursor(cursor.node, self.scope)
 
-    def _structure(self) -> "Cursor":
+    def _structure(self) -> Cursor:
         """An expression such as `$a if $c else $b` may give a list or a mapping."""
         node = self.node
         if isinstance(node, Text) and not node.is_computed and "$" in node:
@@ -87,14 +87,14 @@ class Cursor:
             self.value()
         return node if isinstance(node, Fields) else self.fail("expected a mapping, such as {key: value}")
 
-    def get(self, key: str) -> "Cursor | None":
+    def get(self, key: str) -> Cursor | None:
         node = self.fields().get(key)
         return None if node is None else self.at(node)
 
-    def __getitem__(self, key: str) -> "Cursor":
+    def __getitem__(self, key: str) -> Cursor:
         return self.get(key) or self.fail(f"the key {key!r} is missing")
 
-    def entries(self) -> Iterator[tuple[Text, "Cursor"]]:
+    def entries(self) -> Iterator[tuple[Text, Cursor]]:
         return ((key, self.at(node)) for key, node in self.fields().items())  # type: ignore[misc]
 
     def value(self) -> Any:
@@ -107,13 +107,13 @@ class Cursor:
             return node.value
         return self.attempt(self.scope.evaluate, node) if "$" in node else self.attempt(evaluate, node, self.scope)
 
-    def items(self) -> list["Cursor"]:
+    def items(self) -> list[Cursor]:
         node = node_for(self.value(), self.node) if isinstance(self.node, Text) else self.node
         if not isinstance(node, Items):
             self.fail(f"expected a list, such as [{node}]" if isinstance(node, Text) else "expected a list")
         return [Cursor(item, self.scope, self.from_matrix or node is not self.node) for item in node]
 
-    def one_or_many(self) -> list["Cursor"]:
+    def one_or_many(self) -> list[Cursor]:
         """Text such as "[3,5]" stays one text, since a compiler's output may hold it."""
         is_many = isinstance(self._structure().node, Items) or (
             self.is_list and all(isinstance(item, str) for item in self.value())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import itemgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from specrun.spec.matrix import Combination
 from specrun.spec.nodes import LocatedError
@@ -21,7 +21,7 @@ class _Failure(NamedTuple):
     faults: tuple[LocatedError, ...]
 
 
-class Part(Generic[Value]):
+class Part[Value]:
     """A memoised reader. It is called with a combination, and with whatever else its value depends on."""
 
     def __init__(self, read: Callable[..., Value], axes: Sequence[int] = ()) -> None:

@@ -23,7 +23,7 @@ class Source(Protocol):
 
     def __hash__(self) -> int: ...
 
-    def generate(self, tensor: "TensorSpec", seed: int) -> Array:
+    def generate(self, tensor: TensorSpec, seed: int) -> Array:
         """A new stored array with as many elements as the tensor's `source_shape`."""
 
 
@@ -74,7 +74,7 @@ class Tensor:
         """A new, writable copy in the tensor's layout."""
         return store(self.values, self.layout)
 
-    def holding(self, values: Array) -> "Tensor":
+    def holding(self, values: Array) -> Tensor:
         return replace(self, values=values)
 
 

@@ -80,7 +80,7 @@ class SimulatedBackend(NumpyBackend):
         a, b, *rest = (
             x if x is None else representable(x, kind.dtype) for x, kind in zip(operands, step.operand_types)
         )
-        factors = map(self._narrowed, (a, b), step.operand_types, core.formats)
+        factors = map(self._narrowed, (a, b), step.operand_types, core.formats, strict=False)
         return [PRODUCTS[step.op](core, oracle.site_of(step, self.rules), *factors, *rest)]
 
     def _narrowed(self, x: Any, kind: TensorType, form: FloatFormat) -> Array:

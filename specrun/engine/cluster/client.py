@@ -13,9 +13,9 @@ from distributed import Client, KilledWorker
 from specrun.backends.base import BackendInfo
 from specrun.engine.cluster import host
 from specrun.engine.cluster.shipping import kernel_sources, pack, shipped_backend
-from specrun.engine.result import Result
-from specrun.engine.sweep.plan import Task
 from specrun.errors import BackendUnavailableError, UsageError
+from specrun.judging.result import Result
+from specrun.sweep.plan import Task
 from specrun.version import __version__
 
 _CONNECT_SECONDS = 10
@@ -43,7 +43,7 @@ class Cluster:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (KilledWorker, UsageError):
+        except KilledWorker, UsageError:
             raise
         except Exception as error:
             raise BackendUnavailableError(f"the Dask cluster at {self.address} failed: {error!r}") from error

@@ -11,9 +11,9 @@ from distributed import get_worker
 
 from specrun.backends.base import BackendInfo
 from specrun.engine.cluster.shipping import unpack
-from specrun.engine.result import Result
 from specrun.engine.worker import Worker
 from specrun.errors import UsageError
+from specrun.judging.result import Result
 from specrun.version import __version__
 
 _IDLE_SECONDS = 60.0

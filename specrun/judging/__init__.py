@@ -1,0 +1,1 @@
+"""From a case and a backend to a `Result`: the steps that ordinary cases and sweeps share."""

@@ -1,0 +1,59 @@
+"""What came of one case on one backend."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from specrun.spec.case import Case
+
+Outcome = Literal["passed", "failed", "crashed", "skipped", "xfailed", "xpassed"]
+OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "crashed", "skipped", "xfailed", "xpassed")
+
+
+@dataclass(slots=True)
+class Result:
+    """Plain data, as it stands in a results file."""
+
+    id: str
+    backend: str
+    outcome: Outcome
+    message: str = ""
+    elements: int | None = None
+    """How many values were compared."""
+    max_ulp: float | None = None
+    duration: float = 0.0
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    """For each check: `check`, `output`, `status`, and whatever details its verdict has."""
+    known_failure: str | None = None
+    """The reason given by the entry that lists the case."""
+    ops: tuple[str, ...] = ()
+    dtype: str = ""
+    """Of the first input that is not bool."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """The label of each axis of the matrix."""
+    tags: tuple[str, ...] = ()
+    seed: int = 0
+    mode: dict[str, Any] = field(default_factory=dict)
+    lines: tuple[int, int] = (0, 0)
+    """The first and last line of the test in its file."""
+    rerun: str | None = None
+    """For a failure, the command that runs this case alone."""
+    source: str | None = None
+    """For a failure, the text of its test."""
+    part: dict[str, Any] | None = None
+    """Set if this is one shard's share of a sweep: what `merge_parts` needs to join it with the others."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in ("failed", "crashed")
+
+    def describe(self, case: Case) -> Result:
+        """Fill in what the case says of itself. A worker leaves that to its parent, which has the case too."""
+        dtypes = [dtype.name for dtype, _ in case.program.input_types]
+        self.ops, self.tags, self.seed = case.program.op_names, case.tags, case.seed
+        self.dtype = next((name for name in dtypes if name != "bool"), "bool")
+        self.parameters, self.lines = dict(zip(case.test.axes, case.labels)), (case.test.line, case.test.end_line)
+        self.mode = {"precision": case.mode.precision, "deterministic": case.mode.deterministic}
+        if case.mode.options:
+            self.mode["options"] = {f"{backend}.{switch}": value for backend, switch, value in case.mode.options}
+        return self

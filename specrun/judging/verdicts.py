@@ -1,0 +1,87 @@
+"""The steps on the way to a result that ordinary cases and sweeps share."""
+
+import traceback
+from collections.abc import Iterable, Sequence
+
+from specrun.backends.base import Backend, BackendInfo, Call
+from specrun.backends.requirements import gate
+from specrun.checks import CHECKS
+from specrun.checks.base import Verdict
+from specrun.checks.raises import Raises
+from specrun.checks.trial import Trial, checked_outputs
+from specrun.errors import SpecrunError, Unsupported
+from specrun.judging.result import Result
+from specrun.spec.case import Case, Expectation
+
+Judged = list[tuple[Expectation, Verdict]]
+
+
+def gated(case: Case, info: BackendInfo) -> tuple[list[Expectation], Judged]:
+    """The expectations that apply to the backend, and the verdicts of the others."""
+    if reason := gate(case.requires, case.unless, info):
+        raise Unsupported(reason)
+    reasons = [(x, gate(x.when, x.unless, info)) for x in case.expectations]
+    return [x for x, why in reasons if not why], [(x, Verdict("not applied", why)) for x, why in reasons if why]
+
+
+def tried(case: Case, backend: Backend, call: Call, expectations: Sequence[Expectation]) -> tuple[Trial, Judged]:
+    """Make the call, and ask each check."""
+    if lack := backend.lacks(call):
+        raise Unsupported(f"{backend.info.base or backend.info.name} lacks {lack}")
+    trial = Trial(call, {}, backend.info.traits, backend, seed=case.seed, rows=case.rows)
+    with backend.configured(case.mode):
+        try:
+            trial.outputs = checked_outputs(backend, call)
+        except Exception as error:
+            if isinstance(error, Unsupported) or not any(isinstance(x.check, Raises) for x in expectations):
+                raise
+            trial.error = error
+        return trial, [(x, ask(x, trial)) for x in expectations]
+
+
+def ask(expectation: Expectation, trial: Trial) -> Verdict:
+    if trial.error is not None and not isinstance(expectation.check, Raises):
+        return Verdict("not applied", "the backend rejected the call")
+    try:
+        return expectation.check.judge(trial, expectation.output)
+    except Unsupported as reason:
+        return Verdict("not applied", str(reason))
+
+
+def conclude(result: Result, verdicts: Iterable[tuple[str, str, Verdict]]) -> None:
+    """From each check's key, output and verdict. A pass needs a passed check, and none failed or inconclusive."""
+    by_status: dict[str, list[str]] = {}
+    for key, output, verdict in verdicts:
+        entry = {"check": key, "output": output, "status": verdict.status, **(verdict.details or {})}
+        if verdict.elements is not None:
+            entry["elements"], entry["wrong"] = verdict.elements, verdict.wrong
+            result.elements = (result.elements or 0) + verdict.elements
+        if verdict.max_ulp is not None:
+            result.max_ulp = max(result.max_ulp or 0.0, verdict.max_ulp)
+        result.checks.append(entry)
+        what = f"of {output}" if verdict.status == "failed" else f"is {verdict.status}"
+        label = f"{key} {what}" if CHECKS[key].per_output or verdict.status != "failed" else key
+        by_status.setdefault(verdict.status, []).append(verdict.message and f"{label}: {verdict.message}")
+        if verdict.status != "failed" and verdict.message:
+            entry["reason"] = verdict.message
+    if "failed" in by_status:
+        result.outcome, result.message = "failed", "\n".join(by_status["failed"])
+        return
+    result.outcome = "passed" if "passed" in by_status and "inconclusive" not in by_status else "skipped"
+    result.message = "; ".join(dict.fromkeys(by_status.get("inconclusive") or by_status.get("not applied", [])))
+
+
+def stop(result: Result, error: BaseException) -> None:
+    """End a result with what was raised on the way to it."""
+    if isinstance(error, Unsupported):
+        result.outcome, result.message = "skipped", str(error) or "the backend does not support the case"
+    else:
+        result.outcome, result.message = "failed", explain(error)
+
+
+def explain(error: BaseException) -> str:
+    """specrun's own errors say all there is; for others, the last frames show where they came from."""
+    if isinstance(error, SpecrunError):
+        return str(error)
+    frames = traceback.format_list(traceback.extract_tb(error.__traceback__)[-3:])
+    return f"{type(error).__name__}: {str(error).strip()[:4000]}\n{''.join(frames)}".rstrip()
