@@ -13,7 +13,14 @@ if TYPE_CHECKING:
     from specrun.backends.arrays import ArrayBackend
     from specrun.backends.base import Backend, BackendInfo, Call, Gap
     from specrun.backends.kernels import Kernels
-    from specrun.errors import BackendUnavailableError, SpecError, SpecrunError, Unsupported, UsageError
+    from specrun.errors import (
+        BackendUnavailableError,
+        InconclusiveError,
+        SpecError,
+        SpecrunError,
+        Unsupported,
+        UsageError,
+    )
     from specrun.judging.result import Result
     from specrun.numerics.modes import Traits
 
@@ -24,6 +31,7 @@ __all__ = [
     "BackendUnavailableError",
     "Call",
     "Gap",
+    "InconclusiveError",
     "Kernels",
     "Result",
     "SpecError",

@@ -66,6 +66,10 @@ class ContractError(SpecrunError):
     """A backend broke a rule that holds in every case, such as leaving its inputs alone."""
 
 
+class InconclusiveError(SpecrunError, AssertionError):
+    """The result is within its bounds, but a wrong one would be too, so that it is no pass."""
+
+
 class Unsupported(SpecrunError):
     """Raise this in a kernel or backend to skip the case in hand, with the message as the reason."""
 
