@@ -70,9 +70,9 @@ def test_a_bound_that_admits_anything_is_no_pass_and_a_violation_still_fails():
           x: {dtype: bfloat16, shape: [64], linspace: [900, 1000, 64]}
         compute: sin(x * x)"""
     result = run_one(text)
-    assert result.outcome == "skipped" and "inconclusive" in result.message and result.checks[0]["undecided"] > 0.5
+    assert result.outcome == "inconclusive" and result.checks[0]["undecided"] > 0.5
     text = "inputs: {x: {dtype: float32, shape: [9], fill: 2**25, put: {0: -2**28, 1: 2**25 + 4}}}\ncompute: sum(x)"
-    assert run_one(text).outcome == "skipped"
+    assert run_one(text).outcome == "inconclusive"
     assert run_one(text, kernels(sum=lambda x: f32(1e6))).outcome == "failed"
 
 

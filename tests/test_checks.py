@@ -157,7 +157,7 @@ def test_a_kink_is_no_false_alarm():
 
 def test_a_gradient_that_cannot_be_differenced_is_no_pass():
     text = "inputs: {x: {dtype: float32, values: [-1, -2]}}\ncompute: log(x)\nexpect: [gradient]"
-    assert run_one(text, "torch").outcome == "skipped"
+    assert run_one(text, "torch").outcome == "inconclusive"
 
 
 def one_ulp_up(y, where):
@@ -197,7 +197,7 @@ def test_position_moves_the_rows_of_a_product():
 
 def test_an_invariant_that_cannot_be_varied_is_no_pass():
     text = "inputs: {x: {dtype: float32, arange: [0, 4, 1]}}\ncompute: cumsum(x)\nexpect: [invariant: [{batch: [x]}]]"
-    assert run_one(text).outcome == "skipped"
+    assert run_one(text).outcome == "inconclusive"
 
 
 def write_to_input(x):

@@ -231,7 +231,7 @@ def test_flushed_results_are_counted_and_not_measured():
 )
 def test_a_sweep_that_decides_nothing_is_no_pass(compute, x):
     result = run_one(spec(compute, x))
-    assert (result.outcome, result.checks[0]["status"]) == ("skipped", "inconclusive")
+    assert (result.outcome, result.checks[0]["status"]) == ("inconclusive", "inconclusive")
 
 
 def test_not_close_needs_one_element_of_the_whole_sweep():

@@ -16,12 +16,15 @@ Status = Literal["passed", "failed", "inconclusive", "not applied"]
 class Verdict:
     status: Status
     message: str = ""
+    """Why it did not pass; for a pass, a note on how little it shows."""
     elements: int | None = None
     """How many values were compared."""
     wrong: int | None = None
     max_ulp: float | None = None
     details: dict[str, Any] | None = None
     """Plain data for the results file and the reports."""
+    detects: float | None = None
+    """The smallest uniform relative error that would have failed."""
 
 
 def verdict(holds: bool, otherwise: str) -> Verdict:

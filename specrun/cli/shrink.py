@@ -28,7 +28,7 @@ _PATIENCE = 5.0
 
 
 def shrink_failures(session: Session, plan: dict[str, list[Case]], run: Run, folder: Path) -> None:
-    groups = grouped((result for result in run.results if result.failed), run.results)
+    groups = grouped((result for result in run.results if result.is_wrong), run.results)
     if not groups and any(result.outcome == "xfailed" for result in run.results):
         say("nothing to shrink; to shrink known failures, add --no-known-failures")
     cases = {(backend, case.id): case for backend, planned in plan.items() for case in planned}

@@ -1,13 +1,13 @@
 """What came of one case on one backend."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 if TYPE_CHECKING:
     from specrun.spec.case import Case
 
-Outcome = Literal["passed", "failed", "crashed", "skipped", "xfailed", "xpassed"]
-OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "crashed", "skipped", "xfailed", "xpassed")
+type Outcome = Literal["passed", "failed", "crashed", "inconclusive", "skipped", "xfailed", "xpassed"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome.__value__)
 
 
 @dataclass(slots=True)
@@ -42,12 +42,25 @@ class Result:
     """For a failure, the text of its test."""
     part: dict[str, Any] | None = None
     """Set if this is one shard's share of a sweep: what `merge_parts` needs to join it with the others."""
+    detects: float | None = None
+    """The smallest uniform relative error that would have failed; with several outputs, the largest of theirs."""
 
     @property
     def failed(self) -> bool:
+        """Whether the case fails the run: it is `failed`, `crashed` or `inconclusive`."""
+        return self.outcome in ("failed", "crashed", "inconclusive")
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the backend was shown to be at fault: the case is `failed` or `crashed`."""
         return self.outcome in ("failed", "crashed")
 
-    def describe(self, case: Case) -> Result:
+    @property
+    def notes(self) -> list[str]:
+        """What its passed checks say of how little they show."""
+        return list(dict.fromkeys(check["note"] for check in self.checks if "note" in check))
+
+    def describe(self, case: Case) -> Self:
         """Fill in what the case says of itself. A worker leaves that to its parent, which has the case too."""
         dtypes = [dtype.name for dtype, _ in case.program.input_types]
         self.ops, self.tags, self.seed = case.program.op_names, case.tags, case.seed

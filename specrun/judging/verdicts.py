@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from specrun.backends.base import Backend, BackendInfo, Call
 from specrun.backends.requirements import gate
@@ -50,25 +51,51 @@ def ask(expectation: Expectation, trial: Trial) -> Verdict:
 
 def conclude(result: Result, verdicts: Iterable[tuple[str, str, Verdict]]) -> None:
     """From each check's key, output and verdict. A pass needs a passed check, and none failed or inconclusive."""
-    by_status: dict[str, list[str]] = {}
+    messages: dict[str, list[str]] = {}
+    detects: dict[str, float] = {}
     for key, output, verdict in verdicts:
-        entry = {"check": key, "output": output, "status": verdict.status, **(verdict.details or {})}
+        result.checks.append(_entry(key, output, verdict))
+        messages.setdefault(verdict.status, []).append(_labelled(key, output, verdict))
         if verdict.elements is not None:
-            entry["elements"], entry["wrong"] = verdict.elements, verdict.wrong
             result.elements = (result.elements or 0) + verdict.elements
         if verdict.max_ulp is not None:
             result.max_ulp = max(result.max_ulp or 0.0, verdict.max_ulp)
-        result.checks.append(entry)
-        what = f"of {output}" if verdict.status == "failed" else f"is {verdict.status}"
-        label = f"{key} {what}" if CHECKS[key].per_output or verdict.status != "failed" else key
-        by_status.setdefault(verdict.status, []).append(verdict.message and f"{label}: {verdict.message}")
-        if verdict.status != "failed" and verdict.message:
-            entry["reason"] = verdict.message
-    if "failed" in by_status:
-        result.outcome, result.message = "failed", "\n".join(by_status["failed"])
-        return
-    result.outcome = "passed" if "passed" in by_status and "inconclusive" not in by_status else "skipped"
-    result.message = "; ".join(dict.fromkeys(by_status.get("inconclusive") or by_status.get("not applied", [])))
+        if verdict.detects is not None:
+            # An output is as sharply checked as its sharpest check, and a case as its bluntest output.
+            detects[output] = min(detects.get(output, verdict.detects), verdict.detects)
+    result.detects = max(detects.values(), default=None)
+    if "failed" in messages:
+        result.outcome, result.message = "failed", "\n".join(messages["failed"])
+    elif "inconclusive" in messages:
+        result.outcome, result.message = "inconclusive", "\n".join(dict.fromkeys(messages["inconclusive"]))
+    else:
+        remarks = filter(None, [*messages.get("passed", ()), *messages.get("not applied", ())])
+        result.outcome = "passed" if "passed" in messages else "skipped"
+        result.message = "; ".join(dict.fromkeys(remarks))
+
+
+def _entry(key: str, output: str, verdict: Verdict) -> dict[str, Any]:
+    entry = {"check": key, "output": output, "status": verdict.status, **(verdict.details or {})}
+    if verdict.elements is not None:
+        entry["elements"], entry["wrong"] = verdict.elements, verdict.wrong
+    if verdict.detects is not None:
+        entry["detects"] = verdict.detects
+    if verdict.message and verdict.status != "failed":
+        entry["note" if verdict.status == "passed" else "reason"] = verdict.message
+    return entry
+
+
+def _labelled(key: str, output: str, verdict: Verdict) -> str:
+    if not verdict.message:
+        return ""
+    subject = f"{key} of {output}" if CHECKS[key].per_output else key
+    match verdict.status:
+        case "not applied":
+            return f"{key} is not applied: {verdict.message}"
+        case "inconclusive":
+            return f"{subject} is inconclusive: {verdict.message}"
+        case _:
+            return f"{subject}: {verdict.message}"
 
 
 def stop(result: Result, error: BaseException) -> None:

@@ -18,7 +18,7 @@ REGRESSIONS = NEW_FAILURES, VANISHED
 UNLISTED = STILL_FAILING, ADDED
 """Summaries give only their number."""
 
-_WRONG = ("failed", "crashed", "xfailed")
+_WRONG = ("failed", "crashed", "inconclusive", "xfailed")
 _DRIFT_FACTOR, _DRIFT_ULP = 1.25, 0.25
 """The largest error has drifted if it changed by more than both."""
 

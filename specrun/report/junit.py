@@ -9,7 +9,13 @@ from specrun.report.run import Run
 from specrun.report.text import account, printable
 from specrun.spec.collector import collector_paused
 
-_ELEMENTS = {"failed": "failure", "crashed": "error", "skipped": "skipped", "xfailed": "skipped"}
+_ELEMENTS = {
+    "failed": "failure",
+    "crashed": "error",
+    "inconclusive": "failure",
+    "skipped": "skipped",
+    "xfailed": "skipped",
+}
 
 
 @collector_paused()

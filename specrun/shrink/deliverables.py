@@ -57,7 +57,7 @@ def checked_script(search: Search, info: BackendInfo, name: str, comment: str, p
     if (script := script_for(case, info, name)) is None:
         return None
     for other in as_values(case):
-        if (found := search.run(other)).failed:
+        if (found := search.run(other)).is_wrong:
             script, result = script_for(other, info, name) or script, found
             break
     with np.errstate(all="ignore"):

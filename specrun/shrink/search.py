@@ -45,7 +45,7 @@ class Search:
         self._tried.clear()
 
     def fails_alike(self, result: Result) -> bool:
-        is_failure = result.failed or result.outcome == "xfailed"
+        is_failure = result.is_wrong or result.outcome == "xfailed"
         return is_failure and symptom_of(result) == self._symptom
 
     def take(self, case: Case) -> bool:

@@ -61,9 +61,9 @@ class Joined:
         result = replace(like, checks=[], elements=None, max_ulp=None, duration=self._seconds, part=None)
         conclude(result, ((x.check, x.output, x.verdict()) for x in self._tallies))
         for rank, _, message in self._errors:
-            if result.failed and _GRAVITY[rank] != "skipped":
+            if result.is_wrong and _GRAVITY[rank] != "skipped":
                 result.outcome, result.message = _GRAVITY[rank], f"{message}\n{result.message}"
-            elif not result.failed:
+            elif not result.is_wrong:
                 result = replace(
                     result, outcome=_GRAVITY[rank], message=message, checks=[], elements=None, max_ulp=None
                 )

@@ -9,6 +9,7 @@ const caseCount = columns.id.length;
 const OUTCOMES = {
   crashed: { sign: "‼", words: "crashed" },
   failed: { sign: "✕", words: "failed" },
+  inconclusive: { sign: "?", words: "inconclusive" },
   xpassed: { sign: "↑", words: "listed, but passed" },
   xfailed: { sign: "▲", words: "known failure" },
   passed: { sign: "✓", words: "passed" },
