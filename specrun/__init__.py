@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from specrun.api import assert_accurate, run
     from specrun.backends.arrays import ArrayBackend
     from specrun.backends.base import Backend, BackendInfo, Call, Gap
+    from specrun.backends.descriptor import Arrays, BackendDescriptor
     from specrun.backends.kernels import Kernels
+    from specrun.backends.scripting import ScriptWriter
     from specrun.errors import (
         BackendUnavailableError,
         InconclusiveError,
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArrayBackend",
+    "Arrays",
     "Backend",
+    "BackendDescriptor",
     "BackendInfo",
     "BackendUnavailableError",
     "Call",
@@ -34,6 +38,7 @@ __all__ = [
     "InconclusiveError",
     "Kernels",
     "Result",
+    "ScriptWriter",
     "SpecError",
     "SpecrunError",
     "Traits",
@@ -46,6 +51,8 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("assert_accurate", "run"), "api"),
     **dict.fromkeys(("Backend", "BackendInfo", "Call", "Gap"), "backends.base"),
+    **dict.fromkeys(("Arrays", "BackendDescriptor"), "backends.descriptor"),
+    "ScriptWriter": "backends.scripting",
     **{"ArrayBackend": "backends.arrays", "Kernels": "backends.kernels"},
     **{"Result": "judging.result", "Traits": "numerics.modes"},
 }

@@ -2,7 +2,8 @@ import pytest
 import torch
 from support import kernels, run_all, run_one
 
-from specrun.backends.registry import BUILTINS, load_backend
+from specrun.backends.descriptors import BUILTINS
+from specrun.backends.registry import load_backend
 from specrun.errors import BackendUnavailableError
 
 PRODUCT = """

@@ -8,8 +8,9 @@ import pytest
 from support import run_all, run_one, write_spec
 
 import specrun
+from specrun.backends.descriptors import BUILTINS
 from specrun.backends.jax.traits import compute_capability, traits_on
-from specrun.backends.registry import BUILTINS, load_backend
+from specrun.backends.registry import load_backend
 from specrun.errors import BackendUnavailableError
 
 

@@ -204,7 +204,7 @@ def test_backends_that_share_a_sweep_get_their_own_results(tmp_path):
 
 def test_a_crash_in_a_shared_sweep_is_charged_to_the_backend_that_crashed(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
-        "import os\nfrom specrun.backends.sim import SimulatedBackend\nSimulatedBackend.run = lambda *_: os.abort()\n"
+        "import os\nfrom specrun.backends.sim.backend import SimulatedBackend as B\nB.run = lambda *_: os.abort()\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     path = write_spec(tmp_path, "inputs: {x: {dtype: float32, each: {step: 9001}}}\ncompute: sqrt(x)")

@@ -1,6 +1,5 @@
 """`specrun.assert_accurate`: the `accurate` check inside any test."""
 
-import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from specrun.backends.base import Call
+from specrun.backends.foreign import host_array, traits_of
 from specrun.checks.accurate import Accurate
 from specrun.checks.trial import Trial
 from specrun.errors import InvalidValueError, UsageError
-from specrun.numerics.formats import Array, TensorType, type_of
-from specrun.numerics.modes import PRECISIONS, Mode, Traits
+from specrun.numerics.formats import TensorType, type_of
+from specrun.numerics.modes import PRECISIONS, Mode
 from specrun.ops.parameters import one_of
 from specrun.program.compute import read_compute
 from specrun.program.graph import Program
@@ -37,13 +37,13 @@ def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> None:
     outputs = list(got) if isinstance(got, tuple | list) else [got]
     try:
         with np.errstate(all="ignore"):
-            arrays = {name: _host(value) for name, value in inputs.items() if _is_array(value)}
+            arrays = {name: host_array(value) for name, value in inputs.items() if _is_array(value)}
             plain = "".join(f"{name} = {_source(value)}\n" for name, value in inputs.items() if name not in arrays)
             program = _program(plain + _dedented(compute), tuple((name, type_of(x)) for name, x in arrays.items()))
             tensors = tuple(Tensor(name, arrays[name], origin_of(arrays[name])) for name in program.input_names)
             mode = Mode(one_of(*PRECISIONS)(options.pop("precision", "ieee")))
-            results = dict(zip(program.output_names, map(_host, outputs)))
-            trial = Trial(Call(program, tensors, mode), results, _traits(outputs[0]))
+            results = dict(zip(program.output_names, map(host_array, outputs)))
+            trial = Trial(Call(program, tensors, mode), results, traits_of(outputs[0]))
             fault = _first_fault(trial, len(outputs), _check(options))
     except (InvalidValueError, LocatedError) as error:
         raise UsageError(getattr(error, "cause", str(error))) from None
@@ -67,27 +67,6 @@ def _first_fault(trial: Trial, count: int, check: Accurate) -> str | None:
 
 def _is_array(value: Any) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
-
-
-def _host(value: Any) -> Array:
-    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        from specrun.backends.torch.transfer import download
-
-        return download(value)
-    return np.asarray(value)
-
-
-def _traits(output: Any) -> Traits:
-    """The array's framework and device say what it does by design."""
-    if "torch" in sys.modules and isinstance(output, sys.modules["torch"].Tensor) and output.is_cuda:
-        from specrun.backends.torch.eager import gpu_traits
-
-        return gpu_traits(output.device)
-    if "jax" in sys.modules and isinstance(output, sys.modules["jax"].Array):
-        from specrun.backends.jax.traits import traits_on
-
-        return traits_on(next(iter(output.devices())))
-    return Traits()
 
 
 def _source(value: Any) -> str:

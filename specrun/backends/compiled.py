@@ -6,21 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
 
 from specrun.backends.base import BackendInfo, Call
-from specrun.errors import InvalidValueError, RejectedError, RejectionKind, Unsupported, did_you_mean
+from specrun.errors import RejectedError, RejectionKind, Unsupported
 from specrun.numerics.formats import Array, Shape
 from specrun.tensors.layouts import axis_order
 from specrun.tensors.tensor import Tensor
 
-Compiled = TypeVar("Compiled")
-DIALECTS = {
-    "jax": ("hlo", "stablehlo", "optimized", "jaxpr"),
-    "inductor": ("code", "aten"),
-    "onnxruntime": ("onnx", "optimized"),
-}
-"""The texts of each compiler, its default first."""
 GAPPED_LAYOUTS = "the layouts strided and offset"
 
 
@@ -75,16 +67,6 @@ def as_stored(tensor: Tensor) -> Array:
 
 def inverse(order: Shape) -> Shape:
     return tuple(map(order.index, range(len(order))))
-
-
-def dialect_of(backend: str, wanted: str | None) -> str:
-    """Another compiler's dialect leaves the check unapplied. A misspelt one must not, or it would never be checked."""
-    known = dict.fromkeys(dialect for dialects in DIALECTS.values() for dialect in dialects)
-    if wanted is None or wanted in DIALECTS[backend]:
-        return wanted or DIALECTS[backend][0]
-    if wanted in known:
-        raise Unsupported(f"{backend} has no dialect {wanted}")
-    raise InvalidValueError(f"unknown dialect {wanted!r}{did_you_mean(wanted, known)}")
 
 
 def kind_by_wording(error: Exception, wordings: Mapping[RejectionKind, str]) -> RejectionKind | None:

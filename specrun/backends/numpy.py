@@ -20,7 +20,7 @@ from specrun.tensors.layouts import Storage
 
 
 class NumpyBackend(ArrayBackend):
-    def __init__(self, variant: str | None = None) -> None:
+    def __init__(self) -> None:
         features = frozenset({"tf32", "autodiff"})
         self.info = BackendInfo("numpy", features=features, versions={"numpy": np.__version__})
         self.rules = Rules()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from specrun.backends.descriptors import dialect_of
 from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
 from specrun.checks.trial import Trial
 
@@ -28,7 +29,8 @@ class Ir(Check):
         return cls(contains, lacks, dialect.text() if dialect else None)
 
     def judge(self, trial: Trial, output: str) -> Verdict:
-        text = trial.asked.ir(trial.call, self.dialect)
+        info = trial.asked.info
+        text = trial.asked.ir(trial.call, dialect_of(info.base or info.name, self.dialect))
         if not text.strip():
             return Verdict("failed", "the compiler's text is empty")
         faults = [f"lacks {part!r}" for part in self.contains if part not in text]

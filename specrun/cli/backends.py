@@ -9,7 +9,7 @@ from dataclasses import fields
 import click
 
 from specrun.backends.base import BackendInfo
-from specrun.backends.registry import BUILTINS, listed_names, plugin_names
+from specrun.backends.descriptors import descriptor_of, listed_names
 from specrun.cli.options import HELP
 from specrun.engine.pool import core_count
 from specrun.engine.session import DEFAULT_TIMEOUT
@@ -23,7 +23,7 @@ from specrun.report.terminal import say
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 def command(names: tuple[str, ...]) -> None:
     """List the backends: whether each can run here, its features and traits, and what it lacks."""
-    names = names or (*listed_names(), *plugin_names())
+    names = names or tuple(listed_names())
     with ThreadPoolExecutor(core_count()) as threads:
         for name, found in zip(names, threads.map(_ask, names)):
             if isinstance(found, str):
@@ -45,7 +45,7 @@ def _ask(name: str) -> BackendInfo | str:
 
 
 def _facts(info: BackendInfo) -> Iterator[tuple[str, str]]:
-    builtin = BUILTINS.get(info.name.partition(":")[0])
+    descriptor = descriptor_of(info.name)
     traits = {field: getattr(info.traits, field.name) for field in fields(info.traits)}
     shown = [
         field.name.replace("_", " ")
@@ -53,11 +53,11 @@ def _facts(info: BackendInfo) -> Iterator[tuple[str, str]]:
         for field, value in traits.items()
         if value != field.default
     ]
-    yield "what", builtin.summary if builtin else ""
+    yield "what", descriptor.summary if descriptor else ""
     yield "device", f"{info.device}, {info.arch}"
     yield "features", ", ".join(sorted(info.features)) or "none"
     yield "traits", "; ".join(shown)
-    yield "options", ", ".join(builtin.options) if builtin else ""
+    yield "options", ", ".join(descriptor.options) if descriptor else ""
     yield "kernels", ", ".join(info.kernels or ())
     yield "composed", ", ".join(sorted(info.composed))
     yield "lacks", "; ".join(info.lacks)

@@ -4,7 +4,6 @@ This module imports nothing numerical, so that workers can be starting while the
 """
 
 import os
-import re
 import shlex
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from specrun.backends.descriptors import runs_on_gpu
 from specrun.engine.pool import core_count, run_on
 from specrun.engine.worker import InProcess, Runner, Worker
 from specrun.errors import UsageError
@@ -101,7 +101,7 @@ class Session:
             return self._cluster.threads()
         if info is not None:
             return self._cores if info.device == "cpu" else info.devices
-        return 1 if re.search(r"^cuda|:cuda|:(CUDA|Tensorrt|ROCM)", name) else self._cores
+        return 1 if runs_on_gpu(name) else self._cores
 
     @cached_property
     def _cores(self) -> int:

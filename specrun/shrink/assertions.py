@@ -18,7 +18,8 @@ from specrun.judging.symptom import failed_check, worst_mismatch
 from specrun.numerics.convert import narrow, representable
 from specrun.numerics.estimate import SIGMAS
 from specrun.numerics.rounding import spacing
-from specrun.shrink.editing import builder_for, literal, unused_name, with_outputs
+from specrun.program.source import unused_name
+from specrun.shrink.editing import builder_for, literal, with_outputs
 from specrun.shrink.script import Script
 from specrun.spec.case import Case, Expectation
 from specrun.tensors.layouts import LAYOUTS

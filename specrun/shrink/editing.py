@@ -67,7 +67,3 @@ def with_targets(case: Case, targets: Sequence[Target]) -> Case:
     if not isinstance(first.check, Close | Equal):
         return case
     return case._replace(expectations=(first._replace(check=replace(first.check, targets=tuple(targets))), *others))
-
-
-def unused_name(stem: str, taken: Sequence[str]) -> str:
-    return next(name for number in range(len(taken) + 1) if (name := f"{stem}{number or ''}") not in taken)

@@ -8,7 +8,8 @@ from specrun.errors import Unsupported
 from specrun.ops.symbol import Symbol
 from specrun.program.builder import Builder
 from specrun.program.graph import VJP, Step
-from specrun.shrink.editing import builder_for, literal, unused_name, with_outputs
+from specrun.program.source import unused_name
+from specrun.shrink.editing import builder_for, literal, with_outputs
 from specrun.shrink.search import Search
 from specrun.spec.case import Case
 from specrun.tensors.tensor import TensorSpec, build

@@ -23,9 +23,9 @@ from specrun.numerics.modes import Mode
 from specrun.ops import OPS
 from specrun.ops.parameters import REQUIRED
 from specrun.program.graph import Program, Step
+from specrun.program.source import Source, listed
 from specrun.shrink.editing import values_of
-from specrun.shrink.source import Source
-from specrun.shrink.tensor_text import MOST_LISTED, as_filled, listed, numbers_are_exact, storable
+from specrun.shrink.tensor_text import MOST_LISTED, as_filled, numbers_are_exact, storable
 from specrun.spec.case import Case
 from specrun.tensors.random import Random
 from specrun.tensors.tensor import TensorSpec

@@ -1,6 +1,5 @@
 """The shortest exact way to write a tensor's elements."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +38,6 @@ def numbers_are_exact(values: Array) -> bool:
         return bool(np.isfinite(parts).all() and not np.signbit(parts[parts == 0]).any())
     nans = values[np.isnan(widen(values))] if dtype.inexact else values.ravel()[:0]
     return not nans.size or bool((bits_of(nans) == bits_of(narrow(np.array([np.nan]), dtype))).all())
-
-
-def listed(values: Array, show: Callable[[Array], str]) -> str:
-    return f"[{', '.join(listed(part, show) for part in values)}]" if values.ndim else show(values)
 
 
 def storable(values: Array) -> Array:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from specrun.backends.base import ARCHITECTURES, DEVICES, FEATURES
-from specrun.backends.registry import BUILTINS, plugin_names
+from specrun.backends.descriptor import OptionType
+from specrun.backends.descriptors import BUILTINS, descriptor_of, plugin_names
 from specrun.backends.requirements import Requirement, capability_matches
 from specrun.numerics.modes import PRECISIONS, Mode
 from specrun.ops import PUBLIC_OPS
@@ -114,19 +115,30 @@ def _options(cursor: Cursor) -> list[tuple[str, str, bool | int | str]]:
         if backend.partition(":")[0] in BUILTINS and not (backend in BUILTINS and BUILTINS[backend].options):
             owners = ", ".join(name for name, builtin in BUILTINS.items() if builtin.options)
             cursor.at(key).fail(f"{backend} has no options of its own; those that have are {owners}")
-        declared = BUILTINS[backend].options if backend in BUILTINS else None
+        descriptor = descriptor_of(backend)
+        # A plugin that declares no options, or is not installed here, is given whatever the spec sets.
+        declared = descriptor.options if descriptor else {}
         for switch, setting in switches.entries():
-            if declared is None:
-                kind = _kind_of(setting.scope.loose_value(setting.node))
-            else:
+            if declared:
                 kind = declared[cursor.at(switch).choice(declared, f"option of {backend}")]
-            value = setting.boolean() if kind is bool else setting.integer() if kind is int else setting.text()
-            options.append((backend, str(switch), value))
+            else:
+                kind = _kind_of(setting.scope.loose_value(setting.node))
+            options.append((backend, str(switch), _option_value(setting, kind, str(switch))))
     return options
 
 
-def _kind_of(value: object) -> type:
-    return next((kind for kind in (bool, int) if isinstance(value, kind)), str)
+def _kind_of(value: object) -> OptionType:
+    if isinstance(value, bool):
+        return bool
+    return int if isinstance(value, int) else str
+
+
+def _option_value(setting: Cursor, kind: OptionType, switch: str) -> bool | int | str:
+    if isinstance(kind, tuple):
+        return setting.choice(kind, f"value of {switch}")
+    if kind is bool:
+        return setting.boolean()
+    return setting.integer() if kind is int else setting.text()
 
 
 def _insertion(cursor: Cursor) -> Insertion:

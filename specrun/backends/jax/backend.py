@@ -1,7 +1,7 @@
 """The adapter: one `jit` for each program, compiled once for all cases that differ only in data."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,6 @@ from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
     Recent,
     as_stored,
-    dialect_of,
     has_gapped_layout,
     kind_by_wording,
     own_rejections_only,
@@ -26,6 +25,7 @@ from specrun.backends.compiled import (
 )
 from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
 from specrun.backends.jax.gaps import MISSING_DTYPES, gaps_on
+from specrun.backends.jax.settings import compiler_options, config_for
 from specrun.backends.jax.staging import Staged
 from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
@@ -36,7 +36,6 @@ from specrun.tensors.tensor import Tensor
 
 _KEPT_PROGRAMS = 256
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
-_LOCATIONS_OPTION = "jax_traceback_in_locations_limit"
 _WORDINGS: dict[RejectionKind, str] = {"shape": "types for broadcasting", "value": "isn't a permutation"}
 
 
@@ -69,10 +68,9 @@ class JaxBackend(ArrayBackend):
 
     @contextmanager
     def configured(self, mode: Mode) -> Iterator[None]:
-        # JAX has one name for all narrowing, and the device decides what it means.
-        wanted = "highest" if mode.precision == "ieee" else "default"
-        precision = nullcontext() if mode.precision == "default" else jax.default_matmul_precision(wanted)
-        with jax.enable_x64(True), jax.default_device(self.device), precision, _without_source_locations():
+        # Source locations slow lowering, and put specrun's own names into the text that `ir` searches.
+        config = config_for(mode, self.info) | {"jax_traceback_in_locations_limit": 0}
+        with _configured(config), jax.default_device(self.device):
             yield
 
     def upload(self, storage: Storage) -> tuple[jax.Array, jax.Array]:
@@ -117,7 +115,7 @@ class JaxBackend(ArrayBackend):
             return int(self._staged(call).static.lower().cost_analysis().get("flops", 0))
 
     def ir(self, call: Call, dialect: str | None) -> str:
-        dialect, staged = dialect_of("jax", dialect), self._staged(call)
+        staged = self._staged(call)
         if dialect == "jaxpr":
             return str(staged.static.jaxpr)
         if dialect == "optimized":
@@ -163,8 +161,7 @@ class JaxBackend(ArrayBackend):
         return staged.lowered(self.info.device, partial(self._shared, call))
 
     def _compile(self, staged: Staged, call: Call) -> Any:
-        on_gpu = {"xla_gpu_deterministic_ops": call.mode.deterministic} if self.info.device == "cuda" else {}
-        return self._lowered(staged, call).compile(on_gpu | call.mode.options_for("jax"))
+        return self._lowered(staged, call).compile(compiler_options(call.mode, self.info))
 
     def _compiled(self, staged: Staged, call: Call) -> Any:
         return self._shared(call, staged.static, lambda: self._compile(staged, call))
@@ -180,15 +177,16 @@ class JaxBackend(ArrayBackend):
 
 
 @contextmanager
-def _without_source_locations() -> Iterator[None]:
-    """They slow lowering, and put specrun's own file and function names into the text that `ir` searches."""
+def _configured(settings: Mapping[str, Any]) -> Iterator[None]:
     config: Any = jax.config
-    before = config.values[_LOCATIONS_OPTION]
-    config.update(_LOCATIONS_OPTION, 0)
+    before = {name: getattr(config, name) for name in settings}
     try:
+        for name, value in settings.items():
+            config.update(name, value)
         yield
     finally:
-        config.update(_LOCATIONS_OPTION, before)
+        for name, value in before.items():
+            config.update(name, value)
 
 
 def _conjugate(x: Array) -> Array:

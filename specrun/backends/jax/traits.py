@@ -33,3 +33,7 @@ def traits_on(device: Device) -> Traits:
         default_matmul_precision=default,
         default_convolution_precision=default,
     )
+
+
+def array_traits(array: Any) -> Traits:
+    return traits_on(next(iter(array.devices())))

@@ -14,7 +14,6 @@ from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
     Recent,
     as_stored,
-    dialect_of,
     has_gapped_layout,
     inverse,
     kind_by_wording,
@@ -95,7 +94,7 @@ class OnnxRuntimeBackend(Backend):
 
     def ir(self, call: Call, dialect: str | None) -> str:
         model = model_of(call)
-        if dialect_of("onnxruntime", dialect) == "optimized":
+        if dialect == "optimized":
             if self.provider not in NODE_BY_NODE:
                 raise Unsupported("the runtime does not save a model that holds engines")
             with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,17 @@
-"""The simulated GPUs."""
+"""The simulated GPUs. Their descriptor is here, so this module must import nothing numerical."""
 
-from specrun.backends.sim.backend import SimulatedBackend
+from specrun.backends.descriptor import BackendDescriptor
 
-__all__ = ["SimulatedBackend"]
+
+def _card_names() -> list[str]:
+    from specrun.numerics.cards import CARDS
+
+    return list(CARDS)
+
+
+SIM = BackendDescriptor(
+    "specrun.backends.sim.backend:SimulatedBackend",
+    "the reference, with products going through a model of the card's tensor cores",
+    variants=".+",
+    listed=_card_names,
+)

@@ -10,6 +10,7 @@ import numpy as np
 from specrun.backends.base import Gap
 from specrun.backends.numpy import NumpyBackend
 from specrun.backends.sim.products import PRODUCTS
+from specrun.errors import BackendUnavailableError, did_you_mean
 from specrun.numerics.cards import CARDS
 from specrun.numerics.convert import representable
 from specrun.numerics.formats import FLOAT16, FLOAT32, TF32, Array, DType, FloatFormat, TensorType
@@ -34,6 +35,9 @@ _NARROWINGS = {
 class SimulatedBackend(NumpyBackend):
     def __init__(self, variant: str) -> None:
         super().__init__()
+        if variant not in CARDS:
+            known = [f"sim:{card}" for card in CARDS]
+            raise BackendUnavailableError(f"unknown backend 'sim:{variant}'{did_you_mean(f'sim:{variant}', known)}")
         self.card, self.precision = CARDS[variant], "ieee"
         has_tf32 = "tf32" in self.card.instructions
         self.gaps = [

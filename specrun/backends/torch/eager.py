@@ -1,6 +1,5 @@
 """The `torch` and `cuda` backends: one adapter, with the device as a parameter."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -11,12 +10,12 @@ import torch
 from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import BackendInfo, Call
 from specrun.backends.torch import switches, transfer
+from specrun.backends.torch.devices import describe_cpu, describe_gpu, gpu
 from specrun.backends.torch.functions import COMPOSED, FUNCTIONS
 from specrun.backends.torch.gaps import gaps_on
-from specrun.errors import BackendUnavailableError, ContractError, RejectedError, Unsupported
-from specrun.numerics.cards import card_traits
+from specrun.errors import ContractError, RejectedError, Unsupported
 from specrun.numerics.formats import Array, DType
-from specrun.numerics.modes import Mode, Traits
+from specrun.numerics.modes import Mode
 from specrun.program.graph import Step
 from specrun.tensors.layouts import Storage, store
 
@@ -31,7 +30,7 @@ class TorchBackend(ArrayBackend):
             threads=torch.get_num_threads(),
             lacks=tuple(gap.what for gap in self.gaps),
             composed=COMPOSED,
-            **(_describe_gpu(device) if device.type == "cuda" else _describe_cpu()),
+            **(describe_gpu(device) if device.type == "cuda" else describe_cpu()),
         )
 
     def lacks(self, call: Call) -> str | None:
@@ -108,55 +107,7 @@ class TorchBackend(ArrayBackend):
             return False
 
 
-def _describe_cpu() -> dict[str, Any]:
-    return {
-        "hardware": f"CPU with {torch.backends.cpu.get_cpu_capability()}",
-        "features": frozenset({"autodiff"}),
-        "versions": {"torch": str(torch.__version__)},
-    }
-
-
-def gpu_traits(device: torch.device) -> Traits:
-    return replace(
-        Traits() if torch.version.hip else card_traits(torch.cuda.get_device_capability(device)),
-        convolution_transforms=True,
-        default_matmul_precision="tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
-        default_convolution_precision="tf32",
-    )
-
-
-def _describe_gpu(device: torch.device) -> dict[str, Any]:
-    card = torch.cuda.get_device_properties(device)
-    # ROCm reports capabilities too, which say nothing about NVIDIA's arithmetic.
-    rocm, capability = torch.version.hip, (card.major, card.minor)
-    has_tf32 = not rocm and capability >= (8, 0) and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
-    return {
-        "device": "rocm" if rocm else "cuda",
-        "compute_capability": None if rocm else capability,
-        "hardware": card.name,
-        "memory": card.total_memory,
-        "features": frozenset({"autodiff", "tf32"} if has_tf32 else {"autodiff"}),
-        "traits": gpu_traits(device),
-        "versions": {"torch": str(torch.__version__), "hip" if rocm else "cuda": str(rocm or torch.version.cuda)},
-    }
-
-
-def gpu(index: str | None) -> torch.device:
-    """The chosen GPU, made current, or the reason why there is none."""
-    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
-        raise BackendUnavailableError(f"no GPU can be used: this torch ({torch.__version__}) was built without CUDA")
-    # cuBLAS reads this when it starts, and is not deterministic without it in older releases.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    count, number = torch.cuda.device_count() if torch.cuda.is_available() else 0, int(index or 0)
-    if not count:
-        raise BackendUnavailableError("no GPU can be used: torch finds none; check the driver and CUDA_VISIBLE_DEVICES")
-    if number >= count:
-        raise BackendUnavailableError(f"there is no GPU {number}: torch finds {count}, counted from 0")
-    torch.cuda.set_device(number)
-    return torch.device("cuda", number)
-
-
-def on_cpu(variant: str | None = None) -> TorchBackend:
+def on_cpu() -> TorchBackend:
     return TorchBackend(torch.device("cpu"))
 
 

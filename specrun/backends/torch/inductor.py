@@ -13,13 +13,13 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from specrun.backends.base import Call, Gap
 from specrun.backends.compiled import (
     Recent,
-    dialect_of,
     kind_by_wording,
     own_rejections_only,
     signature,
     with_variables,
 )
-from specrun.backends.torch.eager import TorchBackend, gpu, on_all_gpus
+from specrun.backends.torch.devices import gpu
+from specrun.backends.torch.eager import TorchBackend, on_all_gpus
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
 from specrun.program.graph import Step
@@ -132,7 +132,7 @@ class InductorBackend(TorchBackend):
         return self.on_inputs(call, work)
 
     def ir(self, call: Call, dialect: str | None) -> str:
-        if dialect_of("inductor", dialect) == "aten":
+        if dialect == "aten":
             inputs = [self.upload(x.stored())[0] for x in call.inputs]
             graph = make_fx(self._function(call))(*_arguments(call, inputs))
             return str(graph.print_readable(print_output=False))

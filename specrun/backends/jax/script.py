@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +13,12 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from specrun.backends.compiled import inverse
 from specrun.backends.jax.functions import FUNCTIONS
+from specrun.backends.jax.settings import compiler_options, config_for
+from specrun.backends.scripting import ScriptWriter, UnwritableError, python_number
 from specrun.numerics.formats import Array, DType, dtype_of
 from specrun.ops import OPS
 from specrun.program.graph import Step
-from specrun.shrink.script import Script, python_number
-from specrun.shrink.search import NotShrunkError
-from specrun.shrink.tensor_text import listed
+from specrun.program.source import listed
 from specrun.tensors.layouts import axis_order, is_plain
 from specrun.tensors.tensor import TensorSpec
 
@@ -30,14 +30,14 @@ _FUNCTION_NAMES = {
 }
 
 
-class Writer(Script):
+class JaxWriter(ScriptWriter):
+    imports: ClassVar = {"jax": "import jax", "jnp": "import jax.numpy as jnp", "lax": "from jax import lax"}
+
     def settings(self) -> list[str]:
-        lines = ['jax.config.update("jax_enable_x64", True)']
+        config = config_for(self.mode, self.info)
         if self.info.device == "cpu":
-            lines.append('jax.config.update("jax_platforms", "cpu")')
-        elif self.case.mode.precision == "ieee":
-            lines.append('jax.config.update("jax_default_matmul_precision", "highest")')
-        return lines
+            config["jax_platforms"] = "cpu"
+        return [f"jax.config.update({name!r}, {value!r})" for name, value in config.items()]
 
     def array(self, elements: str, dtype: DType, shape: tuple[int, ...] | None = None) -> str:
         # NumPy's arrays, since XLA would flush a subnormal as it converts it.
@@ -58,14 +58,14 @@ class Writer(Script):
 
     def function(self) -> list[str]:
         inputs = []
-        for name, spec in zip(self.names, self.case.inputs):
+        for name, spec in zip(self.names, self.inputs):
             held, order = f"jnp.asarray({name})" if spec.constant else name, axis_order(spec.layout, spec.type.rank)
             inputs.append(held if is_plain(spec.layout, len(order)) else f"{held}.transpose({inverse(order)})")
         # A constant is read from outside, and its argument is not used.
-        parameters = [self.fresh("_") if x.constant else name for name, x in zip(self.names, self.case.inputs)]
-        options = self.case.mode.options_for("jax")
+        parameters = [self.fresh("_") if x.constant else name for name, x in zip(self.names, self.inputs)]
+        options = compiler_options(self.mode, self.info)
         decorator = f"@jax.jit(compiler_options={options})" if options else "@jax.jit"
-        return [decorator, *self.definition("f", parameters, self.case.program, inputs)]
+        return [decorator, *self.definition("f", parameters, self.program, inputs)]
 
     def pullback(self, function: str, primals: list[str], cotangent: str, step: Step) -> str:
         pull = f"jax.vjp({function}, {', '.join(primals)})[1]"
@@ -114,7 +114,7 @@ class Writer(Script):
         if name in ("argmax", "argmin"):
             parameters["axis"] = parameters["axes"][0]
         if not hasattr(lax, name):
-            raise NotShrunkError(f"jax.lax has no function for the primitive {name}")
+            raise UnwritableError(f"jax.lax has no function for the primitive {name}")
         taken = inspect.signature(getattr(lax, name)).parameters
         keywords = [
             f"{key}={self._show(value)}"

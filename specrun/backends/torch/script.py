@@ -2,25 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch.overrides import TorchFunctionMode, resolve_name
 
+from specrun.backends.scripting import ScriptWriter
 from specrun.backends.torch.functions import FUNCTIONS
+from specrun.backends.torch.switches import settings_for
 from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.numerics.formats import Array, DType
 from specrun.program.graph import Step, as_results
-from specrun.shrink.script import Script
 from specrun.tensors.layouts import is_plain, store
 from specrun.tensors.tensor import TensorSpec
 
-_MATMUL_PRECISIONS = {"tf32": "high", "bf16": "medium"}
-_SWITCHES = {"onednn": "mkldnn", "cudnn": "cudnn"}
-
 
 class _Recorder(TorchFunctionMode):
-    def __init__(self, script: Writer) -> None:
+    def __init__(self, script: TorchWriter) -> None:
         super().__init__()
         self._script = script
         self.named: dict[int, tuple[str, torch.Tensor]] = {}
@@ -65,23 +63,15 @@ def _is_idle(name: str, args: Sequence[Any]) -> bool:
     return name == "torch.Tensor.movedim" and bool(args[1] == args[2])
 
 
-class Writer(Script):
+class TorchWriter(ScriptWriter):
+    imports: ClassVar = {"torch": "import torch"}
+
     @property
     def device(self) -> str:
         return "cpu" if self.info.device == "cpu" else "cuda"
 
     def settings(self) -> list[str]:
-        mode, lines = self.case.mode, []
-        if narrows := _MATMUL_PRECISIONS.get(mode.precision):
-            lines.append(f"torch.set_float32_matmul_precision({narrows!r})")
-        if self.device == "cuda" and mode.precision != "default":
-            lines.append(f"torch.backends.cudnn.allow_tf32 = {bool(narrows)}")
-            lines += (
-                f"torch.backends.cuda.matmul.allow_{x}_reduced_precision_reduction = False" for x in ("bf16", "fp16")
-            )
-        if self.device == "cuda" and mode.deterministic:
-            lines.append("torch.backends.cudnn.deterministic = True")
-        return lines + [f"torch.backends.{_SWITCHES[x]}.enabled = {on}" for x, on in mode.options_for("torch").items()]
+        return [switch.line(value) for switch, value in settings_for(self.mode) if switch.matters(value, self.device)]
 
     def array(self, elements: str, dtype: DType, shape: tuple[int, ...] | None = None) -> str:
         more = f"dtype=torch.{dtype}" + ", device='cuda'" * (self.device == "cuda")
@@ -97,27 +87,16 @@ class Writer(Script):
         return f"{name}.roll({shift}, 0)"
 
     def stored(self, name: str, spec: TensorSpec, values: Array) -> list[str]:
-        lines = []
-        if not is_plain(spec.layout, values.ndim):
-            storage = store(values, spec.layout)
-            buffer = f"{name}.new_full(({storage.buffer.size},), {'nan' if spec.dtype.inexact else 1})"
-            lines.append(
-                f"{name} = {buffer}.as_strided({values.shape}, {storage.strides}, {storage.offset}).copy_({name})"
-            )
-        return lines + [f"torch._dynamo.maybe_mark_dynamic({name}, {axis})" for axis in spec.dynamic if self._compiles]
-
-    @property
-    def _compiles(self) -> bool:
-        return self.info.is_named("inductor")
+        if is_plain(spec.layout, values.ndim):
+            return []
+        storage = store(values, spec.layout)
+        buffer = f"{name}.new_full(({storage.buffer.size},), {'nan' if spec.dtype.inexact else 1})"
+        return [f"{name} = {buffer}.as_strided({values.shape}, {storage.strides}, {storage.offset}).copy_({name})"]
 
     def function(self) -> list[str]:
-        options = self.case.mode.options_for("inductor")
-        decorator = [f"@torch.compile(options={options})" if options else "@torch.compile"] * self._compiles
-        return decorator + self.definition("f", self.names, self.case.program, self.names)
+        return self.definition("f", self.names, self.program, self.names)
 
     def pullback(self, function: str, primals: list[str], cotangent: str, step: Step) -> str:
-        if self._compiles:
-            return f"torch.func.vjp({function}, {', '.join(primals)})[1]({cotangent})"
         # torch.func would use other formulas than a plain backward pass does.
         return f"torch.autograd.functional.vjp({function}, ({', '.join(primals)},), {cotangent})[1]"
 
@@ -130,6 +109,19 @@ class Writer(Script):
             # The fault may be just that torch refuses the call.
             return self.assign(recorder.refused, len(step.result_types))
         return [recorder.named[id(result)][0] for result in results]
+
+
+class InductorWriter(TorchWriter):
+    def stored(self, name: str, spec: TensorSpec, values: Array) -> list[str]:
+        marks = [f"torch._dynamo.maybe_mark_dynamic({name}, {axis})" for axis in spec.dynamic]
+        return super().stored(name, spec, values) + marks
+
+    def function(self) -> list[str]:
+        options = self.mode.options_for("inductor")
+        return [f"@torch.compile(options={options})" if options else "@torch.compile", *super().function()]
+
+    def pullback(self, function: str, primals: list[str], cotangent: str, step: Step) -> str:
+        return f"torch.func.vjp({function}, {', '.join(primals)})[1]({cotangent})"
 
 
 def _recorded(recorder: _Recorder, work: Callable[[], Any]) -> Sequence[torch.Tensor] | None:

@@ -1,18 +1,27 @@
 """A program as lines of text, in the Python syntax that specs and scripts share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from specrun.numerics.formats import Array
 from specrun.ops.shape import constant_array
 from specrun.program.graph import VJP, Program, Step
-from specrun.shrink.editing import unused_name
 
 _SIGNS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "pow": "**", "remainder": "%", "matmul": "@"},
     **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
 }
+
+
+def unused_name(stem: str, taken: Sequence[str]) -> str:
+    """The stem itself, or the stem with the first number that makes it new."""
+    return next(name for number in range(len(taken) + 1) if (name := f"{stem}{number or ''}") not in taken)
+
+
+def listed(values: Array, show: Callable[[Array], str]) -> str:
+    """The elements as nested lists."""
+    return f"[{', '.join(listed(part, show) for part in values)}]" if values.ndim else show(values)
 
 
 class Source(ABC):

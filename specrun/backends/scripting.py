@@ -1,0 +1,95 @@
+"""How a framework spells a case, in a script that needs nothing but that framework."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from specrun.backends.base import BackendInfo
+from specrun.errors import SpecrunError
+from specrun.numerics.convert import show_value, widen
+from specrun.numerics.formats import Array, DType, dtype_of
+from specrun.numerics.modes import Mode
+from specrun.program.graph import Program, Step
+from specrun.program.source import Source
+from specrun.tensors.tensor import TensorSpec
+
+_RESERVED = "inf", "nan", "np", "Path", "f", "got", "want", "print", "abs", "str"
+"""The names that every script may use."""
+
+
+class UnwritableError(SpecrunError):
+    """The framework has no way to spell a step in a script."""
+
+
+def python_number(element: Array) -> str:
+    """One element as Python source that gives it exactly."""
+    dtype = dtype_of(element)
+    if dtype.kind == "complex":
+        return f"complex({show_value(element.real)}, {show_value(element.imag)})"
+    return show_value(element) if dtype.kind == "float" else str(widen(element).item())
+
+
+class ScriptWriter(Source):
+    """Each method returns Python source. The shrinker puts the parts together, and runs the script to check it."""
+
+    imports: ClassVar[Mapping[str, str]] = {}
+    """For each module name that the source may use, the line that imports it."""
+
+    def __init__(self, program: Program, inputs: Sequence[TensorSpec], mode: Mode, info: BackendInfo) -> None:
+        reserved = [*_RESERVED, *self.imports]
+        super().__init__([*reserved, *program.input_names])
+        self.program, self.inputs, self.mode, self.info = program, inputs, mode, info
+        self.names = [self.fresh(name) if name in reserved else name for name in program.input_names]
+        """The inputs' variables."""
+
+    @abstractmethod
+    def settings(self) -> list[str]:
+        """The lines that set the case's mode."""
+
+    @abstractmethod
+    def array(self, elements: str, dtype: DType, shape: tuple[int, ...] | None = None) -> str:
+        """An array from nested lists; or, with a shape, from the one number that fills it."""
+
+    @abstractmethod
+    def from_bytes(self, loaded: str, dtype: DType) -> str:
+        """An array from a NumPy array of bytes."""
+
+    @abstractmethod
+    def put(self, name: str, place: int, number: str) -> str:
+        """The statement that sets the element at a flat index."""
+
+    @abstractmethod
+    def rolled(self, name: str, shift: int) -> str:
+        """The array, rotated along its first axis."""
+
+    @abstractmethod
+    def stored(self, name: str, spec: TensorSpec, values: Array) -> list[str]:
+        """The lines that take a plain array to the input's device and layout."""
+
+    @abstractmethod
+    def function(self) -> list[str]:
+        """The lines that define `f`, which takes the inputs and returns the outputs."""
+
+    @abstractmethod
+    def pullback(self, function: str, primals: list[str], cotangent: str, step: Step) -> str:
+        """An expression for the sequence of gradients."""
+
+    def definition(self, name: str, parameters: Sequence[str], program: Program, inputs: Sequence[str]) -> list[str]:
+        """The lines of a function that computes the program on these expressions."""
+        outer, self.lines = self.lines, []
+        outputs = ", ".join(self.write(program, inputs))
+        inner, self.lines = self.lines, outer
+        if inner and inner[-1].startswith(f"{outputs} = "):
+            outputs = inner.pop().partition(" = ")[2]
+        return [f"def {name}({', '.join(parameters)}):", *(f"    {line}" for line in (*inner, f"return {outputs}"))]
+
+    def vjp(self, step: Step, body: Program, operands: list[str]) -> Sequence[str]:
+        count, name = len(step.result_types), self.fresh("forward")
+        parameters = [self.fresh("p") for _ in range(count)]
+        definition = self.definition(name, parameters, body, [*parameters, *operands[count:-1]])
+        self.lines += definition
+        gradients = self.pullback(name, operands[:count], operands[-1], step)
+        return self.assign(f"{gradients}[0]" if count == 1 else gradients, count)
+
+    def constant(self, value: Array) -> str:
+        return self.array(python_number(value), dtype_of(value))
