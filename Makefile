@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# The Python of .python-version if it is installed, and python3 otherwise. That one is looked up from another
+# folder, since pyenv's python3 refuses to run in a folder whose .python-version it does not have.
+EXECUTABLE := -c 'import sys; print(sys.executable)'
+PYTHON ?= $(shell python$$(cat .python-version) $(EXECUTABLE) 2>/dev/null || (cd / && python3 $(EXECUTABLE)))
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -16,12 +19,12 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Runs in the environment that has your CUDA build of torch, with specrun and pytest installed in it.
+# Runs in the active environment, the one with your CUDA build of torch, specrun and pytest.
 test-gpu:
-	$(PYTHON) -m pytest tests/gpu --require-gpu
+	python3 -m pytest tests/gpu --require-gpu
 
 $(VENV)/installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/python || "$(PYTHON)" -m venv $(VENV)
 	$(BIN)/python -m pip install -q -e .
 	$(BIN)/python -m compileall -q specrun
 	touch $@

@@ -11,7 +11,7 @@ permissions:
   contents: read
 
 env:
-  # A git URL or a path to your copy of specrun.
+  # A git URL, or the path of a copy of specrun in your repository, such as ./vendor/specrun.
   SPECRUN: git+https://github.com/YOUR-ORG/specrun
 
 jobs:
@@ -22,17 +22,17 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
-      - run: pip install "specrun[torch] @ $SPECRUN"
+          python-version: "3.15"
+      - run: pip install "$SPECRUN" torch
       # Status 1 (a failure) and 5 (nothing ran in this shard) are left for the report job to judge.
       - run: >
           specrun --backend torch --shard ${{ matrix.shard }}/4 --results results/${{ matrix.shard }}.jsonl
           --shrink shrunk/${{ matrix.shard }} || test $? = 1 -o $? = 5
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: |
@@ -44,17 +44,17 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
-      - run: pip install "specrun @ $SPECRUN"
-      - uses: actions/download-artifact@v4
+          python-version: "3.15"
+      - run: pip install "$SPECRUN"
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
       - if: github.event_name == 'pull_request'
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: baseline
           key: specrun-${{ github.event.pull_request.base.sha }}
@@ -67,14 +67,14 @@ jobs:
           for file in baseline/*.jsonl; do against+=(--against "$file"); done
           specrun report results/*.jsonl "${against[@]}" --html report.html --markdown "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report
           path: report.html
       - if: github.event_name == 'push'
         run: mv results baseline
       - if: github.event_name == 'push'
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: baseline
           key: specrun-${{ github.sha }}

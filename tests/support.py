@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from specrun.spec.loader import load_bytes
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside test data is not beside the checkout")
+HAS_ONNXRUNTIME = find_spec("onnxruntime") is not None
+needs_onnxruntime = pytest.mark.skipif(not HAS_ONNXRUNTIME, reason="ONNX Runtime is not installed")
 
 backend_named = cache(load_backend)
 

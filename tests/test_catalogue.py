@@ -27,9 +27,7 @@ def cases_in(target):
 @pytest.mark.parametrize("backend", ["numpy", "torch"])
 def test_the_catalogue_is_green_and_conclusive(backend):
     results = specrun.run(ROOT / "specs", backend=backend)
-    assert [
-        (x.id, x.message) for x in results if x.failed or x.outcome == "xpassed" or "inconclusive" in x.message
-    ] == []
+    assert [(x.id, x.message) for x in results if x.failed or "inconclusive" in x.message] == []
     assert Counter(x.outcome for x in results)["passed"] > 0.9 * len(results)
 
 

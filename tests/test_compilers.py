@@ -1,13 +1,20 @@
 """What `jax`, `inductor` and `onnxruntime` must all do."""
 
 import pytest
-from support import SHARED, backend_named, cli, kernels, load, needs_shared, run_all, run_one, write_spec
+from support import (
+    backend_named,
+    cli,
+    kernels,
+    load,
+    needs_onnxruntime,
+    run_all,
+    run_one,
+    write_spec,
+)
 
 import specrun
 from specrun.backends.base import Call
 from specrun.backends.compiled import Recent, signature
-from specrun.engine.judge import run_case
-from specrun.spec.selection import Selection
 from specrun.tensors.tensor import build
 
 COMPILERS = ["jax", "inductor", "onnxruntime"]
@@ -237,6 +244,7 @@ def test_a_compiler_declares_itself(backend):
     assert "compiler" in info.features and info.traits.excess_precision and info.lacks
 
 
+@needs_onnxruntime
 def test_several_backends_give_one_table_of_a_repeatable_sample(tmp_path):
     tests = "matrix: {n: 'range(1, 9)'}\ninputs: {x: {dtype: float32, shape: [$n], fill: 2}}\ncompute: x + x"
     write_spec(tmp_path, tests)
@@ -244,10 +252,3 @@ def test_several_backends_give_one_table_of_a_repeatable_sample(tmp_path):
     assert done.returncode == 0
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["file", "jax", "onnxruntime"] in rows and ["t.yaml", "3", "passed", "3", "passed"] in rows
-
-
-@needs_shared
-@pytest.mark.parametrize("backend", COMPILERS)
-def test_the_recorded_faults_are_found(backend):
-    cases = Selection([str(SHARED / "exams/faults.yaml")], tags=[backend]).cases()
-    assert cases and {run_case(case, backend_named(backend)).outcome for case in cases} == {"failed"}

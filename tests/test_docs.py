@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli
+from support import HAS_ONNXRUNTIME, ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -35,7 +35,8 @@ def test_examples(page, tmp_path):
             run(f"{'python' if language == 'python' else 'specrun'} {name}", tmp_path)
         elif language == "sh":
             for line in text.splitlines():
-                if line.startswith(("specrun", "pytest")) and "# not run: " not in line:
+                can_run = "# not run: " not in line and (HAS_ONNXRUNTIME or "onnxruntime" not in line)
+                if line.startswith(("specrun", "pytest")) and can_run:
                     run(line, tmp_path, int((re.search(r"# exits (\d+)", line) or "00")[1]))
 
 

@@ -40,10 +40,11 @@ def test_each_shape_is_compiled_once_past_the_recompile_limit(monkeypatch):
 
 def test_an_option_reaches_inductor():
     tests = """
-    matrix: {emulate: [false, true]}
-    inputs: {x: {dtype: float32, values: [1 + 2**-12]}}
-    compute: cast(cast(x, float16), float32)
-    mode: {options: {inductor: {emulate_precision_casts: $emulate}}}
+    matrix: {options: {default: {}, scalar: {cpp.simdlen: 1}}}
+    inputs: {x: {dtype: float32, shape: [64], fill: 1}}
+    compute: x * x
+    mode: {options: {inductor: $options}}
+    expect: [{ir: {lacks: Vectorized}}]
     """
     assert [result.outcome for result in run_all(tests, "inductor")] == ["failed", "passed"]
 

@@ -88,15 +88,19 @@ def test_the_compiled_text_holds_nothing_of_specrun():
     assert run_one(test, "jax").outcome == "passed"
 
 
-def test_an_option_reaches_xla():
-    tests = """
-    matrix: {excess: [true, false]}
+def test_an_option_reaches_xla(monkeypatch):
+    given, compile_ = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(
+        jax.stages.Lowered, "compile", lambda self, options: given.append(options) or compile_(self, options)
+    )
+    test = """
     inputs: {x: {dtype: bfloat16, values: [1 + 2**-7]}}
     compute: cast(x * x, float32)
-    mode: {options: {jax: {xla_allow_excess_precision: $excess}}}
+    mode: {options: {jax: {xla_allow_excess_precision: false}}}
     expect: [{equal: {to: {fill: 1 + 2**-6}}}]
     """
-    assert [result.outcome for result in run_all(tests, "jax")] == ["failed", "passed"]
+    assert run_one(test, load_backend("jax")).outcome == "passed"
+    assert given == [{"xla_allow_excess_precision": False}]
 
 
 def test_xla_knows_each_option_that_it_may_be_given():

@@ -1,12 +1,20 @@
 """The OpenVINO tests need an environment of their own, with onnxruntime-openvino in place of onnxruntime."""
 
-import onnxruntime
+import os
+import subprocess
+import sys
+
 import pytest
-from support import ROOT, cli, run_all, run_one
+from support import HAS_ONNXRUNTIME, ROOT, cli, run_all, run_one
 
 import specrun
-from specrun.backends.onnx.providers import CUDA, OPENVINO, TENSORRT, with_options
 from specrun.numerics.modes import Mode
+
+if not HAS_ONNXRUNTIME:
+    pytest.skip("ONNX Runtime is not installed", allow_module_level=True)
+
+from specrun.backends.onnx.providers import CUDA, OPENVINO, TENSORRT, with_options
+from specrun.backends.onnx.runtime import onnxruntime
 
 ON_OPENVINO = f"onnxruntime:{OPENVINO}"
 needs_openvino = pytest.mark.skipif(
@@ -87,3 +95,24 @@ def test_a_node_that_the_provider_leaves_splits_the_graph(built, run, outcome):
 def test_a_provider_that_took_no_node_does_not_pass():
     result = run_one(on_matrix("rms_norm(x)", "accurate"), ON_OPENVINO)
     assert result.outcome == "skipped" and "took no node" in result.message
+
+
+@pytest.mark.parametrize(("given", "seen"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
+def test_telemetry_is_off_before_the_import_unless_the_user_has_set_it(given, seen):
+    """The watcher stops the import, so that the runtime never starts with its telemetry on."""
+    watcher = """
+import os, sys
+
+class Watcher:
+    def find_spec(self, name, path, target):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+            os._exit(0)
+
+sys.meta_path.insert(0, Watcher())
+from specrun.backends.registry import load_backend
+load_backend("onnxruntime")
+"""
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"} | given
+    done = subprocess.run([sys.executable, "-c", watcher], env=environment, capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == seen

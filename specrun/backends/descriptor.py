@@ -7,6 +7,11 @@ type OptionType = type[bool] | type[int] | type[str] | tuple[str, ...]
 """The type of an option's value, or the words that it may be."""
 
 
+def from_extra(extra: str) -> str:
+    """How to install the framework of a built-in backend."""
+    return f'install it, for example with pip install ".[{extra}]" in a checkout of specrun'
+
+
 @dataclass(frozen=True)
 class Arrays:
     """How to recognise a framework's arrays and read them, for `assert_accurate`. Each field is `module:name`."""
@@ -35,8 +40,8 @@ class BackendDescriptor:
     """A pattern for the variants that run on a GPU, which start with one worker rather than one for each core."""
     listed: Callable[[], Iterable[str]] = lambda: ("",)
     """Gives the variants that `specrun backends` shows."""
-    extra: str | None = None
-    """The extra of specrun that installs the framework."""
+    install: str | None = None
+    """The advice that follows "the backend needs the package ...: " when the framework is missing."""
     options: Mapping[str, OptionType] = field(default_factory=dict)
     """The switches that `mode.options` may set under this name."""
     dialects: tuple[str, ...] = ()

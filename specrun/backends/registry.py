@@ -59,10 +59,10 @@ def _find(name: str) -> Any:
     try:
         found = resolve_name(descriptor.factory)
     except ModuleNotFoundError as error:
-        if descriptor.extra is None or not error.name or "." in error.name:
+        if descriptor.install is None or not error.name or "." in error.name:
             raise
-        advice = f'install it, for example with pip install ".[{descriptor.extra}]" in a checkout of specrun'
-        raise BackendUnavailableError(f"the backend {name} needs the package {error.name}: {advice}") from None
+        missing = f"the backend {name} needs the package {error.name}"
+        raise BackendUnavailableError(f"{missing}: {descriptor.install}") from None
     return found(variant) if variant else found
 
 

@@ -1,6 +1,6 @@
 """Install specrun in fresh environments, outside the checkout, and use it there. This is not part of the test suite.
 
-    python tests/install/matrix.py [--python 3.11 --python 3.13] [--only SETUP]... [--torch REQUIREMENT]
+    python tests/install/matrix.py [--python 3.14 --python 3.15] [--only SETUP]...
 
 It needs uv and a package index. A git URL installs the last commit, and all other setups the working tree.
 """
@@ -25,8 +25,6 @@ tests:
 
 class Setup(NamedTuple):
     extras: tuple[str, ...] = ()
-    oldest: bool = False
-    """The least version that pyproject.toml admits of each direct dependency."""
     from_git: bool = False
 
 
@@ -34,8 +32,6 @@ SETUPS = {
     "bare": Setup(),
     "git": Setup(from_git=True),
     **{extra: Setup((extra,)) for extra in ("pytest", "dask", "jax", "onnxruntime", "torch")},
-    "oldest": Setup(("pytest", "dask"), oldest=True),
-    "oldest-compilers": Setup(("jax", "onnxruntime"), oldest=True),
 }
 
 
@@ -46,15 +42,12 @@ def run(folder: Path, *command: object, status: int = 0, says: str = "") -> None
         raise RuntimeError(f"{' '.join(map(str, command))} exited with {done.returncode}:\n{output[-2500:]}")
 
 
-def install(folder: Path, python: str, setup: Setup, wheel: Path, torch: str) -> None:
+def install(folder: Path, python: str, setup: Setup, wheel: Path) -> None:
     run(folder, *UV, "venv", "--seed", "--python", python, ".venv")
     pip = (*UV, "pip", "install", "--python", ".venv")
     if "torch" in setup.extras:
         # pip's own configuration decides which build of torch this is.
-        run(folder, folder / ".venv/bin/python", "-m", "pip", "install", "--no-compile", torch)
-    if setup.oldest:
-        extras = [f"--extra={extra}" for extra in setup.extras]
-        run(folder, *pip, "--only-binary=:all:", "--resolution=lowest-direct", "-r", ROOT / "pyproject.toml", *extras)
+        run(folder, folder / ".venv/bin/python", "-m", "pip", "install", "--no-compile", "torch")
     source = f"git+{ROOT.as_uri()}" if setup.from_git else wheel.as_uri()
     run(folder, *pip, f"specrun[{','.join(setup.extras)}] @ {source}")
 
@@ -89,20 +82,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", action="append", help="a version or an interpreter; repeatable")
     parser.add_argument("--only", action="append", choices=SETUPS)
-    parser.add_argument("--torch", default="torch==2.13.0")
     parser.add_argument("--sample", type=int, default=2, help="cases from each test of the catalogue")
     options, failures = parser.parse_args(), 0
     with tempfile.TemporaryDirectory() as built:
         run(ROOT, *UV, "build", "--out-dir", built)
         (wheel,) = Path(built).glob("*.whl")
-        for position, python in enumerate(options.python or ["3.11", "3.13"]):
+        for position, python in enumerate(options.python or ["3.14", "3.15"]):
             for name in options.only or SETUPS:
-                # The oldest releases have no wheels for later Pythons, and torch is large.
-                if position and (SETUPS[name].oldest or name == "torch"):
+                # ONNX Runtime has a build for the first Python only, and torch is large.
+                if position and name in ("onnxruntime", "torch"):
                     continue
                 with tempfile.TemporaryDirectory() as folder:
                     try:
-                        install(Path(folder), python, SETUPS[name], wheel, options.torch)
+                        install(Path(folder), python, SETUPS[name], wheel)
                         use(Path(folder), SETUPS[name], options.sample)
                         print(f"ok      {name} on {python}", flush=True)
                     except RuntimeError as error:

@@ -1,6 +1,6 @@
 """The `jax` and `jax:cuda` backends. Their descriptor is here, so this module must not import JAX."""
 
-from specrun.backends.descriptor import Arrays, BackendDescriptor
+from specrun.backends.descriptor import Arrays, BackendDescriptor, from_extra
 
 JAX = BackendDescriptor(
     "specrun.backends.jax.backend:on_device",
@@ -8,7 +8,7 @@ JAX = BackendDescriptor(
     variants="(cuda)?",
     gpu_variants="cuda",
     listed=lambda: ("", "cuda"),
-    extra="jax",
+    install=from_extra("jax"),
     options={
         "xla_allow_excess_precision": bool,
         "xla_backend_optimization_level": int,

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from specrun.backends.base import Backend, BackendInfo, Call
 from specrun.backends.compiled import (
@@ -25,6 +24,7 @@ from specrun.backends.onnx.gaps import GAPS, MISSING_DTYPES
 from specrun.backends.onnx.graph import Graph, Value
 from specrun.backends.onnx.nodes import COMPOSED, NODES
 from specrun.backends.onnx.providers import CPU, NODE_BY_NODE, describe, require_provider
+from specrun.backends.onnx.runtime import onnxruntime
 from specrun.backends.onnx.session import Session
 from specrun.errors import RejectionKind, Unsupported
 from specrun.numerics.formats import FLOAT32, Array

@@ -6,8 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import onnxruntime
-
+from specrun.backends.onnx.runtime import onnxruntime
 from specrun.errors import BackendUnavailableError
 from specrun.numerics.cards import card_traits
 from specrun.numerics.modes import Mode, Traits

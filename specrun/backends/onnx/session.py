@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnxruntime
 from onnx import numpy_helper
-from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from specrun.backends.onnx.providers import with_options
+from specrun.backends.onnx.runtime import onnxruntime, statuses
 from specrun.errors import BackendUnavailableError, ContractError, Unsupported
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode
@@ -41,7 +40,7 @@ def _kernels_needed() -> Iterator[None]:
     """The runtime has a status of its own for what no provider implements."""
     try:
         yield
-    except runtime.NotImplemented as error:
+    except statuses.NotImplemented as error:
         reason = re.split(r" node with name| \(node:|\n", str(error).partition("NOT_IMPLEMENTED : ")[2])[0]
         raise Unsupported(f"onnxruntime lacks a kernel: {reason}") from None
 

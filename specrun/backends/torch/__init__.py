@@ -1,13 +1,13 @@
 """The `torch`, `cuda` and `inductor` backends. Their descriptors are here, so this module must not import torch."""
 
-from specrun.backends.descriptor import Arrays, BackendDescriptor
+from specrun.backends.descriptor import Arrays, BackendDescriptor, from_extra
 
 _SCRIPT_WRITER = "specrun.backends.torch.script:TorchWriter"
 
 TORCH = BackendDescriptor(
     "specrun.backends.torch.eager:on_cpu",
     "PyTorch, eager, on the CPU",
-    extra="torch",
+    install=from_extra("torch"),
     options={"onednn": bool, "cudnn": bool, "attention": ("flash", "efficient", "cudnn", "math")},
     arrays=Arrays(
         "torch:Tensor", "specrun.backends.torch.transfer:download", "specrun.backends.torch.devices:tensor_traits"
@@ -19,7 +19,7 @@ CUDA = BackendDescriptor(
     "PyTorch, eager, on a GPU",
     variants=r"\d*",
     gpu_variants=".*",
-    extra="torch",
+    install=from_extra("torch"),
     script_writer=_SCRIPT_WRITER,
 )
 INDUCTOR = BackendDescriptor(
@@ -28,7 +28,7 @@ INDUCTOR = BackendDescriptor(
     variants=r"(cuda(:\d+)?)?",
     gpu_variants="cuda.*",
     listed=lambda: ("", "cuda"),
-    extra="torch",
+    install=from_extra("torch"),
     options={
         "emulate_precision_casts": bool,
         "max_autotune": bool,
