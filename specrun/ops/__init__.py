@@ -5,6 +5,7 @@ To add a family, write its module with a list named `OPS`, and name it below.
 
 from specrun.ops import (
     activation,
+    allowances,
     attention,
     binary,
     conversion,
@@ -20,7 +21,7 @@ from specrun.ops import (
 from specrun.ops.base import Op
 
 _FAMILIES = (
-    *(unary, activation, binary, conversion, quantization, reduction, softmax),
+    *(unary, activation, binary, conversion, allowances, quantization, reduction, softmax),
     *(product, attention, convolution, normalisation, shape),
 )
 OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.OPS}

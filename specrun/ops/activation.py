@@ -11,7 +11,8 @@ from specrun.numerics.modes import working_format
 from specrun.ops.base import REALS, Op, Site
 from specrun.ops.elementwise import Elementwise, roundoffs, underflow
 from specrun.ops.parameters import Parameter, boolean
-from specrun.ops.symbol import ops
+from specrun.ops.properties import Continuity
+from specrun.ops.symbol import Symbol, ops
 from specrun.ops.unary import special
 
 _CUBIC = 0.044715
@@ -64,16 +65,27 @@ def _gelu_error(site: Site, y: Array, x: Array) -> Array:
     return np.asarray(np.abs(x) * (16 * u + w / 2) + 2 * w * np.abs(y) + underflow(site))
 
 
-def _gelu_gradient(g: Any, y: Any, x: Any, approximate: bool) -> Any:
+def _gelu_gradient(g: Symbol, y: Symbol, x: Symbol, approximate: bool) -> Any:
     if not approximate:
         return g * ((ops.erf(x * math.sqrt(0.5)) + 1) / 2 + x * ops.exp(x * x * -0.5) / math.sqrt(2 * math.pi))
     t = ops.tanh((x + x * x * x * _CUBIC) * _TANH_SCALE)
     return g * ((t + 1) + x * (1 - t * t) * (x * x * (3 * _CUBIC) + 1) * _TANH_SCALE) / 2
 
 
-def _silu_gradient(g: Any, y: Any, x: Any) -> Any:
+def _silu_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
     s = ops.sigmoid(x)
     return g * s * (x * (1 - s) + 1)
+
+
+def _plain_gelu(x: Symbol, approximate: bool) -> Symbol:
+    curve = ops.tanh((x + x * x * x * _CUBIC) * _TANH_SCALE) if approximate else ops.erf(x * math.sqrt(0.5))
+    return x * 0.5 * (curve + 1)
+
+
+def plain_log_add(a: Symbol, b: Symbol | float = 0.0) -> Symbol:
+    # Equal infinities have no gap, though their difference is NaN.
+    gap = ops.where(ops.equal(a, b), 0, ops.abs(a - b))
+    return ops.maximum(a, b) + ops.log1p(ops.exp(-gap))
 
 
 class _Gelu(Elementwise):
@@ -94,17 +106,19 @@ def _or_nan_at_minus_infinity(error: Any) -> Any:
 # fmt: off
 OPS: list[Op] = [
     Elementwise("relu", "max(x, 0), and NaN for NaN", lambda x: np.maximum(x, 0),
-                lambda g, y, x: ops.where(x > 0, g, 0), kinds=REALS, family="activation"),
+                lambda g, y, x: ops.where(ops.exceeds(x, 0), g, 0), kinds=REALS, continuity=Continuity.KINKED, family="activation"),
     Elementwise("sigmoid", "1 / (1 + e⁻ˣ)", _sigmoid, lambda g, y, x: g * y * (1 - y),
-                formula=lambda m, x: 1 / (1 + m.exp(-x)), error=_sigmoid_error, family="activation"),
+                formula=lambda m, x: 1 / (1 + m.exp(-x)), error=_sigmoid_error, family="activation",
+                decomposition=lambda x: ops.reciprocal(ops.exp(-x) + 1)),
     Elementwise("silu", "x · sigmoid(x)", lambda x: _vanishing(x, x * _sigmoid(x)), _silu_gradient,
                 formula=lambda m, x: x / (1 + m.exp(-x)), error=_or_nan_at_minus_infinity(_silu_error),
-                turns=(-1.2784645427610738,), family="activation"),
+                turns=(-1.2784645427610738,), family="activation", decomposition=lambda x: x * ops.sigmoid(x)),
     Elementwise("softplus", "log(1 + eˣ)", lambda x: np.logaddexp(x, 0.0), lambda g, y, x: g * ops.sigmoid(x),
-                formula=lambda m, x: max(x, 0) + m.log1p(m.exp(-abs(x))), error=log_add_error, family="activation"),
+                formula=lambda m, x: max(x, 0) + m.log1p(m.exp(-abs(x))), error=log_add_error, family="activation",
+                decomposition=plain_log_add),
     _Gelu("gelu", "x · Φ(x), or its tanh form", lambda x, approximate: _vanishing(x, _gelu(x, approximate)),
           _gelu_gradient, formula=_gelu_by_erf, error=_or_nan_at_minus_infinity(_gelu_error),
-          turns=(-0.7517915246935645, -0.7524614220710163), family="activation",
+          turns=(-0.7517915246935645, -0.7524614220710163), family="activation", decomposition=_plain_gelu,
           parameters=(Parameter("x"), Parameter("approximate", boolean, False))),
 ]
 # fmt: on

@@ -1,7 +1,6 @@
 """Scaled dot-product attention. Axes are batch, head, position and feature."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from specrun.numerics.estimate import SIGMAS, Estimate
 from specrun.numerics.formats import BOOL, Array, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Op, Site, broadcasts_to, common_dtype, require
+from specrun.ops.base import FLOATS, Gradients, Op, Site, broadcasts_to, common_dtype, require
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter, optional_operand
+from specrun.ops.properties import Product
 from specrun.ops.softmax import Exponentials
 from specrun.ops.sum_bounds import as_factor
 from specrun.ops.sums import narrowed
@@ -20,7 +20,21 @@ from specrun.ops.symbol import Symbol, ops
 
 def causal_mask(queries: int, keys: int, causal: bool | str) -> Array:
     """True where a query may attend."""
-    return np.tri(queries, keys, keys - queries if causal == "bottom_right" else 0, dtype=bool)
+    return np.tri(queries, keys, _causal_offset(queries, keys, causal), dtype=bool)
+
+
+def _causal_offset(queries: int, keys: int, causal: bool | str) -> int:
+    return keys - queries if causal == "bottom_right" else 0
+
+
+def _repeated(x: Symbol, heads: int) -> Symbol:
+    """Keys or values, with each head repeated for the query heads that share it."""
+    batch, key_heads, keys, features = x.shape
+    if heads == key_heads:
+        return x
+    split = ops.reshape(x, (batch, key_heads, 1, keys, features))
+    spread = ops.broadcast_to(split, (batch, key_heads, heads // key_heads, keys, features))
+    return ops.reshape(spread, (batch, heads, keys, features))
 
 
 def score_scale(scale: float | None, features: int) -> float:
@@ -47,6 +61,7 @@ def _weigh(site: Site, q: Array, k: Array, mask: Array | None) -> tuple[Array, E
 
 class Attention(Composite):
     name, family, has_own_sigma = "attention", "product", True
+    product = Product.MATMUL
     summary = "softmax(q kᵀ · scale) v; consecutive query heads share a key head, and a fully masked row is zero"
     parameters: tuple[Parameter, ...] = (
         *read.operands("q", "k", "v"),
@@ -71,7 +86,7 @@ class Attention(Composite):
         return int(math.prod(q.shape[:3]) * v.shape[2] * (q.shape[3] + v.shape[3]))
 
     def operand(self, site: Site, estimate: Estimate) -> Estimate:
-        return as_factor(site, estimate, self.family)
+        return as_factor(site, estimate, Product.MATMUL)
 
     def compute(self, site: Site, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
         weights = _weigh(site, narrowed(site, q), narrowed(site, k), mask)[2]
@@ -87,7 +102,7 @@ class Attention(Composite):
     def error(self, errors: Errors, y: Array, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
         site, u = errors.site, errors.sum_roundoff
         weights, relative = weight_errors(errors, q, k, mask)
-        narrowing = site.rules.operand_format(self.family) if site.dtype.name == "float32" else None
+        narrowing = site.rules.operand_format(Product.MATMUL) if site.dtype.name == "float32" else None
         # The weights enter the second product in the dtype even when all else is wide.
         rounding = 2 * narrowing.unit_roundoff if narrowing else site.dtype.format.unit_roundoff
         keys, size = k.shape[2], np.abs(_per_query_head(site, v))
@@ -100,13 +115,13 @@ class Attention(Composite):
         shifts = np.square(weights * (relative + rounding + (math.sqrt(keys) + keys / 8) * u))
         return np.asarray(np.sqrt(shifts @ (size * size) + y * y * np.sum(shifts, -1, keepdims=True)) + common)
 
-    def backward(self, grad: Symbol, y: Symbol, q: Any, k: Any, v: Any, mask: Any, **attributes: Any) -> Sequence[Any]:
-        (batch, key_heads, keys, _), heads = k.shape, q.shape[1]
+    def decompose(self, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any) -> Symbol:
+        return ops.matmul(ops.attention_weights(q, k, v, mask, **attributes), _repeated(v, q.shape[1]))
 
-        def repeated(x: Symbol) -> Any:
-            split = ops.reshape(x, (batch, key_heads, 1, keys, x.shape[3]))
-            spread = ops.broadcast_to(split, (batch, key_heads, heads // key_heads, keys, x.shape[3]))
-            return x if heads == key_heads else ops.reshape(spread, (batch, heads, keys, x.shape[3]))
+    def backward(
+        self, grad: Symbol, y: Symbol, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any
+    ) -> Gradients:
+        (batch, key_heads, keys, _), heads = k.shape, q.shape[1]
 
         def gathered(x: Symbol) -> Any:
             grouped = ops.reshape(x, (batch, key_heads, heads // key_heads, keys, x.shape[3]))
@@ -114,10 +129,10 @@ class Attention(Composite):
 
         scale = score_scale(attributes["scale"], q.shape[3])
         weights = ops.attention_weights(q, k, v, mask, **attributes)
-        by_weights = ops.matmul(grad, repeated(v), transpose_b=True)
+        by_weights = ops.matmul(grad, _repeated(v, heads), transpose_b=True)
         by_scores = weights * (by_weights - ops.sum(grad * y, -1, True)) * scale
         by_k, by_v = ops.matmul(by_scores, q, transpose_a=True), ops.matmul(weights, grad, transpose_a=True)
-        return ops.matmul(by_scores, repeated(k)), gathered(by_k), gathered(by_v), None
+        return ops.matmul(by_scores, _repeated(k, heads)), gathered(by_k), gathered(by_v), None
 
 
 def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tuple[Array, Array]:
@@ -157,7 +172,23 @@ class AttentionWeights(Attention):
         of_total = np.sum(weights * relative, -1, keepdims=True) + (2 * k.shape[2] + 16) * errors.u
         return np.asarray(weights * (relative + of_total + errors.site.dtype.format.unit_roundoff) + errors.tiny)
 
-    def backward(self, *_: Any, **__: Any) -> Sequence[Any]:
+    def decompose(self, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any) -> Symbol:
+        # Kernels fold the scale into q, or its root into both q and k, or apply it to the rounded scores.
+        products = ops.matmul(ops.may_round(q), _repeated(ops.may_round(k), q.shape[1]), transpose_b=True)
+        scores = products * score_scale(attributes["scale"], q.shape[3])
+        queries, keys = scores.shape[2:]
+        if attributes["causal"]:
+            last_seen = q.emit("iota", queries) + _causal_offset(queries, keys, attributes["causal"])
+            seen = ops.less_equal(q.emit("iota", keys), ops.reshape(last_seen, (queries, 1)))
+            mask = seen if mask is None else ops.where(mask, seen, False)
+        if mask is None:
+            weights = ops.softmax(scores)
+        else:
+            weights = ops.where(mask, ops.softmax(ops.where(mask, scores, -math.inf)), 0)
+        # The weights enter the second product in the dtype even when all else is wide.
+        return ops.may_round(weights, q.dtype)
+
+    def backward(self, *_: Any, **__: Any) -> Gradients:
         return Op.backward(self)
 
 

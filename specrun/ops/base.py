@@ -4,15 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from specrun.errors import RejectedError, Unsupported
+from specrun.errors import RejectedError, RejectionKind, Unsupported
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import DType, Shape, TensorType
+from specrun.numerics.formats import Array, DType, Shape, TensorType
 from specrun.numerics.modes import Rules
 from specrun.ops.parameters import REQUIRED, Parameter
+from specrun.ops.properties import Arithmetic, Continuity, Product, Role
+from specrun.ops.symbol import Symbol
+
+type Results[Value] = Value | tuple[Value, ...]
+type Axis = int | tuple[int, ...] | None
+"""An `axis` attribute. None names all axes."""
+type Gradients = Sequence[Symbol | None]
+"""One for each operand; None where it is zero."""
 
 FLOATS = ("float",)
 INEXACT = ("float", "complex")
@@ -41,11 +49,16 @@ class Site:
 
 
 class Op(ABC):
-    """Operands arrive in the order of `parameters`. With several `result_names`, each method returns a tuple."""
+    """One op's definition.
+
+    The methods take the operands in the order of `parameters`, with None for an optional one that is left out, and a
+    subclass gives each its name and type. With several `result_names`, they return a tuple.
+    """
 
     name: str
-    family: str
     summary: str
+    family: str
+    """The heading under which `specrun ops` lists it."""
     accuracy: str
     """The error rule in a few words, for `specrun ops`."""
     parameters: tuple[Parameter, ...]
@@ -55,6 +68,10 @@ class Op(ABC):
     """The first parameter is a list, which holds all operands."""
     elementwise = False
     """Each result depends only on the operands' elements at its own index, after broadcasting."""
+    arithmetic = Arithmetic.ROUNDED
+    continuity = Continuity.SMOOTH
+    product: Product | None = None
+    """Set if it multiplies matrices, whose float32 operands `precision` lets a backend narrow."""
 
     @cached_property
     def operand_names(self) -> tuple[str, ...]:
@@ -65,31 +82,49 @@ class Op(ABC):
         """The optional operands, which a kernel receives by keyword."""
         return tuple(p.name for p in self.parameters if p.read is None and p.default is not REQUIRED)
 
+    def role(self, position: int) -> Role:
+        """What the op does with the operand at this position."""
+        operands = [parameter for parameter in self.parameters if parameter.read is None]
+        return operands[0 if self.variadic else position].role
+
     @property
     def signature(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
 
-    @abstractmethod
-    def infer(self, *operands: Any, **attributes: Any) -> Any:
-        """The result's `TensorType` from those of the operands, or a `RejectedError`."""
+    @property
+    def adds(self) -> bool:
+        """Whether a fused multiply-add can take in a product among its operands without rounding it."""
+        return self.arithmetic is Arithmetic.SUM
+
+    @property
+    def decomposes(self) -> bool:
+        return type(self).decompose is not Op.decompose
 
     @abstractmethod
-    def value(self, *site_and_operands: Any, **_: Any) -> Any:
+    def infer(self, *operands: Any, **attributes: Any) -> Results[TensorType]:
+        """The result's type from those of the operands, or a `RejectedError`."""
+
+    @abstractmethod
+    def value(self, site: Site, /, *operands: Any, **_: Any) -> Results[Array]:
         """The exact result of wide operands, as a wide array, not yet rounded to its dtype."""
 
     @abstractmethod
-    def bound(self, *site_and_operands: Any, **_: Any) -> Any:
-        """The `Estimate` of the result from those of the operands."""
+    def bound(self, site: Site, /, *operands: Any, **_: Any) -> Results[Estimate]:
+        """An interval that holds every correct result, from the `Estimate`s of the operands."""
 
-    def backward(self, *grad_result_and_operands: Any, **attributes: Any) -> Sequence[Any]:
-        """Each operand's gradient, or None, written in other ops on `Symbol`s."""
+    def decompose(self, *operands: Any, **attributes: Any) -> Results[Symbol]:
+        """The op written in other ops on `Symbol`s. A backend that lacks the op runs this instead."""
+        raise Unsupported(f"{self.name} has no decomposition")
+
+    def backward(self, *grad_result_and_operands: Any, **attributes: Any) -> Gradients:
+        """Each operand's gradient, written in other ops on `Symbol`s, from the result's gradient and the result."""
         raise Unsupported(f"the oracle has no gradient rule for {self.name}")
 
     def products(self, site: Site) -> int:
         """How many multiplications a matrix product or convolution takes."""
         return 0
 
-    def stacks(self, operands: Sequence[Any]) -> bool:
+    def stacks(self, operands: Sequence[TensorType]) -> bool:
         """Whether `value` broadcasts over leading axes that are added to operands of these types."""
         return self.elementwise
 
@@ -99,19 +134,20 @@ class Op(ABC):
 
 
 class Expanded(Op):
-    """An op that is defined by a program of other ops, from which it has its value, bound and gradient."""
+    """An op that is defined by its decomposition, from which it has its value, bound and gradient."""
+
+    arithmetic, accuracy = Arithmetic.COMPOSITE, "composite"
 
     @abstractmethod
-    def expand(self, *operands: Any, **attributes: Any) -> Any:
-        """The results, written in other ops on `Symbol`s."""
+    def decompose(self, *operands: Any, **attributes: Any) -> Results[Symbol]: ...
 
-    def value(self, *site_and_operands: Any, **_: Any) -> Any:
-        raise TypeError(f"{self.name} is evaluated through its expansion")
+    def value(self, site: Site, /, *operands: Any, **_: Any) -> NoReturn:
+        raise TypeError(f"{self.name} is evaluated through its decomposition")
 
     bound = value
 
 
-def require(condition: object, message: str, kind: Any = "shape") -> None:
+def require(condition: object, message: str, kind: RejectionKind = "shape") -> None:
     if not condition:
         raise RejectedError(kind, message)
 
@@ -144,7 +180,7 @@ def axis_index(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def axis_indices(axis: int | tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
+def axis_indices(axis: Axis, rank: int) -> tuple[int, ...]:
     """The axes that an `axis` attribute names, counted from 0. None names all, and an empty list none."""
     if axis is None:
         return tuple(range(rank))

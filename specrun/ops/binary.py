@@ -10,11 +10,23 @@ from specrun.numerics.convert import bits_of, from_bits, narrow, widen
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import BOOL, Array, DType, TensorType
 from specrun.numerics.rounding import round_to_odd, two_sum
-from specrun.ops.activation import log_add_error
-from specrun.ops.base import ANY_KIND, INEXACT, NUMBERS, ORDERED, REALS, Op, Site, broadcast, common_dtype, require
+from specrun.ops.activation import log_add_error, plain_log_add
+from specrun.ops.base import (
+    ANY_KIND,
+    INEXACT,
+    NUMBERS,
+    ORDERED,
+    REALS,
+    Op,
+    Site,
+    broadcast,
+    common_dtype,
+    require,
+)
 from specrun.ops.elementwise import ZEROS, Elementwise, to_bool
 from specrun.ops.parameters import Parameter, operands, optional_operand
-from specrun.ops.symbol import ops
+from specrun.ops.properties import Continuity
+from specrun.ops.symbol import Symbol, ops
 
 _TWO = {"family": "binary", "parameters": operands("x", "y")}
 
@@ -28,16 +40,20 @@ class _Comparison(Elementwise):
         meeting = [np.clip(other.low, operand.low, operand.high) for other in operands if other is not operand]
         return [*super().points(operand, operands), *meeting]
 
+
+class _Exceeds(_Comparison):
+    """The test of a gradient rule. At a kink, any slope between those on its two sides is a gradient."""
+
+    public = False
+
     def bound(self, site: Site, *given: Any) -> Estimate:
-        result = super().bound(site, *given)
-        if site.rules.derived and self.name in ("less", "greater"):
-            # At a kink, any slope between those on its two sides is a gradient.
-            return result.unbounded(np.asarray(given[0].value == given[1].value))
-        return result
+        return super().bound(site, *given).unbounded(np.asarray(given[0].value == given[1].value))
 
 
 def _comparison(name: str, summary: str, kinds: Sequence[str] = ORDERED) -> Elementwise:
-    return _binary(name, summary, getattr(np, name), kind=_Comparison, kinds=kinds, result=to_bool)
+    return _binary(
+        name, summary, getattr(np, name), kind=_Comparison, kinds=kinds, result=to_bool, continuity=Continuity.JUMPS
+    )
 
 
 class _PartlyDefined(Elementwise):
@@ -60,7 +76,7 @@ def _may_be_whole(x: Estimate, y: Estimate) -> Array:
     return np.asarray((x.low < 0) & (y.low < y.high) & (np.ceil(y.low) <= y.high))
 
 
-def _power_gradient(g: Any, z: Any, x: Any, y: Any) -> Any:
+def _power_gradient(g: Symbol, z: Symbol, x: Symbol, y: Symbol) -> Any:
     by_base = ops.where(ops.equal(y, 0), 0, g * y * ops.pow(x, y - 1))
     return by_base, g * z * ops.log(ops.where(ops.equal(x, 0), 1, x))
 
@@ -71,8 +87,9 @@ def _quotient_changes(x: Estimate, y: Estimate) -> Array:
     return np.asarray(doubt & ((np.ptp(quotients, axis=0) != 0) | (y.low <= 0) & (y.high >= 0)))
 
 
-def _share(g: Any, wins: Any, loses: Any) -> Any:
-    """The gradient of the larger or smaller of two. A tie splits it."""
+def _share(g: Symbol, ahead: Symbol, behind: Symbol) -> tuple[Symbol, Symbol]:
+    """The gradient of a choice that takes its first operand where `ahead` is the larger. A tie splits it."""
+    wins, loses = ops.exceeds(ahead, behind), ops.exceeds(behind, ahead)
     return ops.where(wins, g, ops.where(loses, 0, g / 2)), ops.where(loses, g, ops.where(wins, 0, g / 2))
 
 
@@ -126,11 +143,11 @@ def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
     return x if high is None else np.minimum(x, high)
 
 
-def _clip_gradient(g: Any, y: Any, x: Any, low: Any, high: Any) -> Any:
-    by_low = low and ops.where(x < low, g, 0)
-    by_high = high and ops.where(x > high, g, 0)
-    g = g if low is None else ops.where(x < low, 0, g)
-    return g if high is None else ops.where(x > high, 0, g), by_low, by_high
+def _clip_gradient(g: Symbol, y: Symbol, x: Symbol, low: Any, high: Any) -> Any:
+    by_low = low and ops.where(ops.exceeds(low, x), g, 0)
+    by_high = high and ops.where(ops.exceeds(x, high), g, 0)
+    g = g if low is None else ops.where(ops.exceeds(low, x), 0, g)
+    return g if high is None else ops.where(ops.exceeds(x, high), 0, g), by_low, by_high
 
 
 def _fma(a: Array, b: Array, c: Array) -> Array:
@@ -144,41 +161,43 @@ def _log_add(m: Any, x: Any, y: Any) -> Any:
 
 # fmt: off
 OPS: list[Op] = [
-    _binary("add", "x + y", np.add, lambda g, z, x, y: (g, g), 0, kinds=NUMBERS),
-    _binary("subtract", "x − y", np.subtract, lambda g, z, x, y: (g, -g), 0, kinds=NUMBERS),
+    _binary("add", "x + y", np.add, lambda g, z, x, y: (g, g), 0, kinds=NUMBERS, is_addition=True),
+    _binary("subtract", "x − y", np.subtract, lambda g, z, x, y: (g, -g), 0, kinds=NUMBERS, is_addition=True),
     _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kinds=NUMBERS, turns=(0,)),
     _binary("divide", "x / y", np.divide, lambda g, z, x, y: (g / y, -g * (z / y)), 2, kinds=INEXACT, turns=ZEROS),
     _binary("pow", "x to the power y", _power, _power_gradient, 16, 4, lambda m, x, y: x**y, kind=_PartlyDefined,
             kinds=NUMBERS, turns=ZEROS, breaks=_may_be_whole,
             complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),
-    _binary("maximum", "the larger; NaN wins", np.maximum, lambda g, z, x, y: _share(g, x > y, x < y),
-            kind=_Choice, kinds=ORDERED),
-    _binary("minimum", "the smaller; NaN wins", np.minimum, lambda g, z, x, y: _share(g, x < y, x > y),
-            kind=_Choice, kinds=ORDERED),
+    _binary("maximum", "the larger; NaN wins", np.maximum, lambda g, z, x, y: _share(g, x, y),
+            kind=_Choice, kinds=ORDERED, continuity=Continuity.KINKED),
+    _binary("minimum", "the smaller; NaN wins", np.minimum, lambda g, z, x, y: _share(g, y, x),
+            kind=_Choice, kinds=ORDERED, continuity=Continuity.KINKED),
     _binary("atan2", "the angle of the point (y, x)", np.arctan2,
             lambda g, z, x, y: (g * y / (x * x + y * y), -g * x / (x * x + y * y)), 6, formula="atan2", turns=ZEROS),
     _binary("hypot", "√(x² + y²)", np.hypot, lambda g, z, x, y: (g * (x / z), g * (y / z)), 4,
             formula="hypot", turns=(0,)),
     _binary("copysign", "|x| with the sign of y", np.copysign,
-            lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, jumps=True),
-    _binary("nextafter", "the value next to x toward y", np.nextafter, kind=_NextAfter, jumps=True),
+            lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, continuity=Continuity.JUMPS),
+    _binary("nextafter", "the value next to x toward y", np.nextafter, kind=_NextAfter, continuity=Continuity.JUMPS),
     _binary("fmod", "remainder with the sign of x", np.fmod, lambda g, z, x, y: (g, -g * ops.trunc(x / y)), 0,
-            kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, jumps=True),
+            kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, continuity=Continuity.JUMPS),
     _binary("remainder", "remainder with the sign of y", np.remainder, lambda g, z, x, y: (g, -g * ops.floor(x / y)), 0,
-            kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, jumps=True),
+            kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, continuity=Continuity.JUMPS),
     _binary("logaddexp", "log(eˣ + eʸ)", np.logaddexp, lambda g, z, x, y: (g * ops.exp(x - z), g * ops.exp(y - z)),
-            formula=_log_add, error=log_add_error),
+            formula=_log_add, error=log_add_error, decomposition=plain_log_add),
     _comparison("equal", "x == y", ANY_KIND),
     _comparison("not_equal", "x != y", ANY_KIND),
     _comparison("less", "x < y"),
     _comparison("less_equal", "x <= y"),
     _comparison("greater", "x > y"),
     _comparison("greater_equal", "x >= y"),
+    _binary("exceeds", "x > y, and either where they are equal", np.greater, kind=_Exceeds, result=to_bool,
+            continuity=Continuity.JUMPS, decomposition=lambda x, y: x > y),
     _Where("where", "x where c holds, else y", np.where,
            lambda g, z, c, x, y: (None, ops.where(c, g, 0), ops.where(c, 0, g)),
            kinds=ANY_KIND, family="ternary", parameters=operands("c", "x", "y")),
     _Clip("clip", "x held between min and max; NaN wins", _clip, _clip_gradient, kinds=REALS, family="ternary",
-          parameters=(Parameter("x"), optional_operand("min"), optional_operand("max"))),
+          parameters=(Parameter("x"), optional_operand("min"), optional_operand("max")), continuity=Continuity.KINKED),
     Elementwise("fma", "a · b + c, rounded once", _fma, lambda g, z, a, b, c: (g * b, g * a, g), 0, formula="fma",
                 turns=(0,), family="ternary", parameters=operands("a", "b", "c")),
 ]

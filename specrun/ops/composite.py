@@ -10,6 +10,7 @@ from specrun.numerics.estimate import Estimate, joint_origin
 from specrun.numerics.formats import FLOAT64, Array
 from specrun.ops.base import Op, Site
 from specrun.ops.elementwise import roundoffs, underflow
+from specrun.ops.properties import Arithmetic
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Errors:
 
 
 class Composite(Op):
-    accuracy = "composite"
+    arithmetic, accuracy = Arithmetic.COMPOSITE, "composite"
     has_own_sigma = False
     """The error rule tells a likely error from the worst one."""
 

@@ -1,6 +1,5 @@
 """Casts, bit casts and `reduce_precision`. Unlike other ops, these must round."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +11,9 @@ from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import BOOL, FLOAT64, Array, DType, TensorType, ieee_format
 from specrun.numerics.rounding import round_to, round_to_odd, spacing
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Op, Site, common_dtype, require
+from specrun.ops.base import FLOATS, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
+from specrun.ops.properties import Arithmetic, Continuity
 from specrun.ops.symbol import Symbol, as_dtype, ops
 
 
@@ -37,6 +37,7 @@ def float_to_integer(x: Array, dtype: DType) -> Array:
 
 class Cast(Op):
     name, family, elementwise = "cast", "conversion", True
+    continuity = Continuity.JUMPS
     summary = "x in another dtype: floats round to nearest even, or toward zero to an integer; integers wrap"
     accuracy = "correctly rounded"
     parameters = (
@@ -104,7 +105,7 @@ class Cast(Op):
             inside = inside & ~x.may_be_nan
         return np.asarray(~inside if x.dtype.inexact else doubt & ~inside)
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, **_: Any) -> Gradients:
         if grad.dtype.kind == "complex" and x.dtype.kind == "float":
             grad = ops.real(grad)
         return [as_dtype(grad, x.dtype) if x.dtype.inexact else None]
@@ -112,6 +113,7 @@ class Cast(Op):
 
 class Bitcast(Op):
     name, family, elementwise = "bitcast", "conversion", True
+    arithmetic, continuity = Arithmetic.EXACT, Continuity.JUMPS
     summary, accuracy = "the same bits in another dtype of the same width", "exact"
     parameters = (Parameter("x"), Parameter("dtype", read.dtype))
 
@@ -131,12 +133,13 @@ class Bitcast(Op):
             doubt = doubt | (x.dtype.inexact & (x.value == 0))
         return Estimate.exactly(site.dtype, self.value(site, x.value)).unbounded(np.asarray(doubt))
 
-    def backward(self, *_: Any, **__: Any) -> Sequence[Any]:
+    def backward(self, *_: Any, **__: Any) -> Gradients:
         return [None]
 
 
 class ReducePrecision(Op):
     name, family, elementwise = "reduce_precision", "conversion", True
+    arithmetic, continuity = Arithmetic.EXACT, Continuity.JUMPS
     summary = "x rounded to fewer bits within its dtype; what would be subnormal becomes zero, and NaN is untouched"
     accuracy = "exact"
     parameters = (Parameter("x"), Parameter("exponent_bits", to_integer), Parameter("mantissa_bits", to_integer))
@@ -173,7 +176,7 @@ class ReducePrecision(Op):
         x = x.flushed(site.rules)
         return replace(x.moved(lambda part: self.value(site, part) if part.dtype.kind == "f" else part), sigma=None)
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, **attributes: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, **attributes: Any) -> Gradients:
         return [ops.reduce_precision(grad, **attributes)]
 
 

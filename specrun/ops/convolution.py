@@ -1,7 +1,7 @@
 """Convolutions in one, two and three dimensions, and their two gradients."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +10,9 @@ from specrun.numerics.estimate import SIGMAS, Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import Array, Shape, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import NUMBERS, Op, Site, common_dtype, require
+from specrun.ops.base import NUMBERS, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
+from specrun.ops.properties import Arithmetic, Product
 from specrun.ops.sum_bounds import accumulator, as_factor, sum_bound
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops
@@ -24,6 +25,7 @@ _TRANSFORM_ROUNDOFFS = 128
 
 class Convolution(Op):
     family, accuracy = "convolution", "sum"
+    arithmetic, product = Arithmetic.SUM, Product.CONVOLUTION
 
     def __init__(self, rank: int, direction: Direction) -> None:
         self.rank, self.direction = rank, direction
@@ -80,7 +82,7 @@ class Convolution(Op):
 
     def bound(self, site: Site, *given: Estimate) -> Estimate:
         total, shape = self._sum(site)
-        operands = [as_factor(site, operand, self.family) for operand in given]
+        operands = [as_factor(site, operand, Product.CONVOLUTION) for operand in given]
         result = sum_bound(total, operands)
         if not site.dtype.inexact:
             return result
@@ -105,7 +107,7 @@ class Convolution(Op):
         result.sigma = sigma
         return result
 
-    def backward(self, grad: Symbol, result: Symbol, first: Symbol, second: Symbol, **attributes: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, first: Symbol, second: Symbol, **attributes: Any) -> Gradients:
         settings = {name: value for name, value in attributes.items() if not name.endswith("_shape")}
         forward, by_input, by_filter = (
             getattr(ops, f"conv{self.rank}d{suffix}") for suffix in ("", "_backprop_input", "_backprop_filter")

@@ -14,8 +14,9 @@ from specrun.numerics.estimate import SIGMAS, Estimate, joint_origin
 from specrun.numerics.formats import BOOL, FLOAT64, Array, DType, TensorType
 from specrun.numerics.modes import working_format
 from specrun.numerics.rounding import near_tie, spacing
-from specrun.ops.base import FLOATS, Op, Site, broadcast, common_dtype
+from specrun.ops.base import FLOATS, Gradients, Op, Results, Site, broadcast, common_dtype
 from specrun.ops.parameters import Parameter, operands
+from specrun.ops.properties import Arithmetic, Continuity
 from specrun.ops.symbol import Symbol, conjugate, unbroadcast
 
 ZEROS = (0.0, -0.0)
@@ -43,7 +44,10 @@ class Elementwise(Op):
     """The operand values between which the function is monotonic."""
     breaks: Callable[..., Array] | None = None
     """Where, given the operands' `Estimate`s, the ends and turns do not bound the result."""
-    jumps: bool = False
+    continuity: Continuity = Continuity.SMOOTH
+    decomposition: Callable[..., Symbol] | None = None
+    """For a composite: its plain form in other ops, from the operands and attributes."""
+    is_addition: bool = False
     complex_scale: Callable[..., Array] | None = None
     """What a complex result's error is relative to, from the result and the operands, if not to its magnitude."""
     family: str = "unary"
@@ -55,6 +59,19 @@ class Elementwise(Op):
         budget = f"{self.ulps} ULP ({min(self.ulps or 0, self.narrow_ulps)} below 32 bits)"
         plain = "exact" if self.ulps is None else budget if self.ulps else "correctly rounded"
         self.accuracy = "composite" if self.error else plain
+        rounds = Arithmetic.EXACT if self.ulps is None else Arithmetic.ROUNDED
+        self.arithmetic = Arithmetic.COMPOSITE if self.error else rounds
+
+    @property
+    def adds(self) -> bool:
+        return self.is_addition
+
+    @property
+    def decomposes(self) -> bool:
+        return self.decomposition is not None
+
+    def decompose(self, *operands: Symbol, **attributes: Any) -> Results[Symbol]:
+        return (self.decomposition or super().decompose)(*operands, **attributes)
 
     def infer(self, *operands: TensorType | None, **_: Any) -> TensorType:
         shape = broadcast(*(operand.shape for operand in operands if operand is not None))
@@ -115,7 +132,7 @@ class Elementwise(Op):
             return self.error(site, result.value, *values)
         elif ulps is None:
             return None
-        elif site.operands[0].dtype.kind == "complex" and self.name not in ("add", "subtract"):
+        elif site.operands[0].dtype.kind == "complex" and not self.is_addition:
             scale = self.complex_scale(result.value, *values) if self.complex_scale else np.abs(result.value)
             return np.asarray((2 * ulps + 4) * spacing(scale, form))
         elif site.dtype.bits < 32:
@@ -189,9 +206,13 @@ class Elementwise(Op):
             ]
             return self._through(site, Estimate.exactly(site.dtype, value), likely).radius()
 
-        return change(SIGMAS) if self.jumps else np.asarray(np.maximum(change(1), change(SIGMAS) / SIGMAS))
+        return (
+            change(SIGMAS)
+            if self.continuity is Continuity.JUMPS
+            else np.asarray(np.maximum(change(1), change(SIGMAS) / SIGMAS))
+        )
 
-    def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Gradients:
         if self.gradient is None:
             return [None] * len(operands)
         # PyTorch's convention for a holomorphic function: the gradient is multiplied by the conjugate derivative.

@@ -1,7 +1,6 @@
 """`var` and the norms. Variances are taken about the mean; the one-pass E[x²] − E[x]² is not stable."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,20 @@ from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import Array, Shape, TensorType
 from specrun.numerics.modes import working_format
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Expanded, Op, Site, axis_index, broadcasts_to, common_dtype, kept_shape, require
+from specrun.ops.base import (
+    FLOATS,
+    Axis,
+    Expanded,
+    Gradients,
+    Op,
+    Site,
+    axis_index,
+    axis_indices,
+    broadcasts_to,
+    common_dtype,
+    kept_shape,
+    require,
+)
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.reduction import Reduction, reduced_axes, reduced_count, unreduced
@@ -42,7 +54,7 @@ class Moments:
         squares = np.max(self.deviations**2, self.axes, keepdims=True, initial=0.0)
         summed = np.maximum(self.variance, np.abs(self.mean)) * self.count
         beyond = (summed > working_format(dtype).largest / 2) | (errors.w > 0) & (squares > dtype.format.largest / 2)
-        return np.where(beyond & np.isfinite(self.x).all(self.axes, keepdims=True), np.inf, 0.0)
+        return np.asarray(np.where(beyond & np.isfinite(self.x).all(self.axes, keepdims=True), np.inf, 0.0))
 
     def mean_error(self, errors: Errors) -> Array:
         if not self.centred:
@@ -106,14 +118,40 @@ def _check_parameters(x: TensorType, shape: Shape, *parameters: TensorType | Non
         require(fits, f"a parameter has the shape {list(parameter.shape)}, which should be {list(shape)}")
 
 
-def _norm_gradients(grad: Any, x: Any, scale: Any, axes: Axes, epsilon: float, *, centred: bool = True) -> Any:
+def _plain_moments(x: Symbol, axes: Axes) -> tuple[Symbol, Symbol]:
+    """The mean and the variance, with the axes kept."""
+    mean = ops.mean(x, axes, True)
+    variance = ops.mean(ops.square(x - mean), axes, True)
+    # Welford's running mean is rounded at every step, and its errors reach the variance at first order.
+    return mean, ops.may_cancel(variance, mean * ops.sqrt(variance))
+
+
+def _plain_normalised(x: Symbol, mean: Symbol | None, variance: Symbol, epsilon: float) -> tuple[Symbol, Symbol]:
+    """(x − mean)·r, which kernels also compute as x·r − mean·r, and r."""
+    r = ops.rsqrt(variance + epsilon)
+    return (x if mean is None else ops.may_round(x) - ops.may_round(mean)) * r, r
+
+
+def _plain_norm(x: Symbol, axes: Axes, epsilon: float, *, centred: bool) -> tuple[Symbol, Symbol]:
+    mean, variance = _plain_moments(x, axes) if centred else (None, ops.mean(ops.square(x), axes, True))
+    return _plain_normalised(x, mean, variance, epsilon)
+
+
+def _plain_affine(x: Symbol, scale: Symbol | None, offset: Symbol | None) -> Symbol:
+    scaled = x if scale is None else x * as_dtype(scale, x.dtype)
+    return scaled if offset is None else scaled + as_dtype(offset, x.dtype)
+
+
+def _norm_gradients(grad: Symbol, x: Symbol, scale: Any, axes: Axes, epsilon: float, *, centred: bool = True) -> Any:
     """The gradient by x, and the product whose sum is the gradient by the scale."""
-    deviations = x - ops.mean(x, axes, True) if centred else x
-    r = ops.rsqrt(ops.mean(ops.square(deviations), axes, True) + epsilon)
-    return _gradients_from_statistics(grad, deviations * r, r, scale, axes, centred=centred)
+    return _gradients_from_statistics(
+        grad, *_plain_norm(x, axes, epsilon, centred=centred), scale, axes, centred=centred
+    )
 
 
-def _gradients_from_statistics(grad: Any, normalised: Any, r: Any, scale: Any, axes: Axes, *, centred: bool) -> Any:
+def _gradients_from_statistics(
+    grad: Symbol, normalised: Symbol, r: Symbol, scale: Any, axes: Axes, *, centred: bool
+) -> Any:
     scaled = grad if scale is None else grad * as_dtype(scale, grad.dtype)
     rest = scaled - normalised * ops.mean(scaled * normalised, axes, True)
     return (rest - ops.mean(scaled, axes, True) if centred else rest) * r, grad * normalised
@@ -138,7 +176,14 @@ class Variance(Composite, Reduction):
         moments = Moments(x, reduced_axes(errors.site))
         return self._scaled(errors.site, moments, moments.variance_error(errors))
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: Any, correction: float, **_: Any) -> Sequence[Any]:
+    def decompose(self, x: Symbol, axis: Axis, keepdims: bool, correction: float) -> Symbol:
+        count = reduced_count(x.shape, axis)
+        variance = ops.reshape(
+            _plain_moments(x, axis_indices(axis, len(x.shape)))[1], self.infer(x.type, axis, keepdims).shape
+        )
+        return variance * (count / (count - correction) if count > correction else math.nan) if correction else variance
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: Axis, correction: float, **_: Any) -> Gradients:
         return [
             unreduced(grad, x, axis) * (x - ops.mean(x, axis, True)) * 2 / (reduced_count(x.shape, axis) - correction)
         ]
@@ -169,7 +214,13 @@ class LayerNorm(Composite):
             errors, moments.normalised(epsilon), moments.normalised_error(errors, epsilon), *parameters
         )
 
-    def backward(self, grad: Any, y: Any, x: Any, scale: Any, offset: Any = None, **attributes: Any) -> Sequence[Any]:
+    def decompose(self, x: Symbol, scale: Symbol | None, offset: Symbol | None = None, **attributes: Any) -> Symbol:
+        axes = tuple(range(attributes["axis"] % len(x.shape), len(x.shape)))
+        return _plain_affine(_plain_norm(x, axes, attributes["epsilon"], centred=self.centred)[0], scale, offset)
+
+    def backward(
+        self, grad: Symbol, y: Symbol, x: Symbol, scale: Any, offset: Any = None, **attributes: Any
+    ) -> Gradients:
         axes = tuple(range(attributes["axis"] % len(x.shape), len(x.shape)))
         by_x, by_scale = _norm_gradients(grad, x, scale, axes, attributes["epsilon"], centred=self.centred)
         return by_x, scale and unbroadcast(by_scale, scale), offset and unbroadcast(grad, offset)
@@ -218,7 +269,15 @@ class BatchNormTraining(Composite):
         )
         return of_y, moments.mean_error(errors).ravel(), moments.variance_error(errors).ravel()
 
-    def backward(self, grads: Any, results: Any, x: Any, scale: Any, offset: Any, **attributes: Any) -> Sequence[Any]:
+    def decompose(
+        self, x: Symbol, scale: Symbol, offset: Symbol, epsilon: float, feature_axis: int
+    ) -> tuple[Symbol, ...]:
+        mean, variance = _plain_moments(x, _batch_axes(x.shape, feature_axis))
+        statistics = ops.reshape(mean, scale.shape), ops.reshape(variance, scale.shape)
+        parameters = _spread_features(x, feature_axis, scale, offset)
+        return _plain_affine(_plain_normalised(x, mean, variance, epsilon)[0], *parameters), *statistics
+
+    def backward(self, grads: Any, results: Any, x: Symbol, scale: Any, offset: Any, **attributes: Any) -> Gradients:
         grad, axes = grads[0], _batch_axes(x.shape, attributes["feature_axis"])
         wide_scale, mean, by_mean, by_variance = _spread_features(
             x, attributes["feature_axis"], scale, results[1], *grads[1:]
@@ -249,7 +308,11 @@ class BatchNormInference(Composite):
         error = _normalised_error(errors, x, epsilon, mean, variance, mean_error, variance_error)
         return _affine_error(errors, (x - mean) / np.sqrt(variance + epsilon), error, scale, offset, *affine_errors)
 
-    def backward(self, grad: Any, y: Any, x: Any, *parameters: Any, **attributes: Any) -> Sequence[Any]:
+    def decompose(self, x: Symbol, *parameters: Symbol, **attributes: Any) -> Symbol:
+        scale, offset, mean, variance = _spread_features(x, attributes["feature_axis"], *parameters)
+        return _plain_affine(_plain_normalised(x, mean, variance, attributes["epsilon"])[0], scale, offset)
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, *parameters: Any, **attributes: Any) -> Gradients:
         scale, _, mean, variance = _spread_features(x, attributes["feature_axis"], *parameters)
         r, axes = ops.rsqrt(variance + attributes["epsilon"]), _batch_axes(x.shape, attributes["feature_axis"])
         by_x, by_scale = grad * scale * r, grad * (x - mean) * r
@@ -268,10 +331,12 @@ class BatchNormGrad(Expanded):
         common_dtype(FLOATS, x, others[3])
         return x, statistic, statistic
 
-    def expand(self, x: Any, scale: Any, mean: Any, variance: Any, grad: Any, epsilon: float, feature_axis: int) -> Any:
+    def decompose(
+        self, x: Symbol, scale: Any, mean: Symbol, variance: Symbol, grad: Symbol, epsilon: float, feature_axis: int
+    ) -> Any:
         scale, mean, variance = _spread_features(x, feature_axis, scale, mean, variance)
-        r, axes = ops.rsqrt(variance + epsilon), _batch_axes(x.shape, feature_axis)
-        by_x, by_scale = _gradients_from_statistics(grad, (x - mean) * r, r, scale, axes, centred=True)
+        (normalised, r), axes = _plain_normalised(x, mean, variance, epsilon), _batch_axes(x.shape, feature_axis)
+        by_x, by_scale = _gradients_from_statistics(grad, normalised, r, scale, axes, centred=True)
         return by_x, ops.sum(by_scale, axes), ops.sum(grad, axes)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from specrun.errors import InvalidValueError, did_you_mean
 from specrun.numerics.exact import Real, show_exact, to_float, to_integer
 from specrun.numerics.formats import DType, dtype_named
+from specrun.ops.properties import Role
 
 Reader = Callable[[Any], Any]
 REQUIRED: Any = ...
@@ -19,6 +20,7 @@ class Parameter:
     name: str
     read: Reader | None = None
     default: Any = REQUIRED
+    role: Role = Role.DATA
 
     def __str__(self) -> str:
         return self.name if self.default is REQUIRED else f"{self.name}={show_exact(self.default)}"

@@ -10,8 +10,9 @@ from specrun.numerics.estimate import Estimate, joint_origin
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, NUMBERS, Op, Site, broadcast, broadcasts_to, common_dtype, require
+from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, broadcast, broadcasts_to, common_dtype, require
 from specrun.ops.parameters import Parameter, optional_operand
+from specrun.ops.properties import Arithmetic, Product
 from specrun.ops.sum_bounds import as_factor, sum_bound
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops, unbroadcast
@@ -52,6 +53,7 @@ def _swap(x: Symbol) -> Any:
 
 class Matmul(Op):
     name, family, accuracy = "matmul", "product", "sum"
+    arithmetic, product = Arithmetic.SUM, Product.MATMUL
     summary = "the matrix product, plus `initial`; batch axes broadcast"
     parameters = (
         *read.operands("a", "b"),
@@ -86,10 +88,10 @@ class Matmul(Op):
         return self._sum(site).value(factors, initial)
 
     def bound(self, site: Site, a: Estimate, b: Estimate, initial: Estimate | None) -> Estimate:
-        factors = [_oriented_estimate(site, side, as_factor(site, x, self.family)) for side, x in zip("ab", (a, b))]
+        factors = [_oriented_estimate(site, side, as_factor(site, x, Product.MATMUL)) for side, x in zip("ab", (a, b))]
         return sum_bound(self._sum(site), factors, initial and initial.flushed(site.rules)).rounded(site.rules)
 
-    def backward(self, grad: Symbol, y: Symbol, a: Symbol, b: Symbol, initial: Any, **attributes: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, a: Symbol, b: Symbol, initial: Any, **attributes: Any) -> Gradients:
         def orient(x: Symbol, side: str) -> Any:
             x = conjugate(x) if attributes[f"adjoint_{side}"] else x
             return _swap(x) if is_swapped(attributes, side) else x
@@ -127,6 +129,7 @@ def scale_shape(scale: Shape, operand: Shape, side: str, block: int | None) -> S
 
 class ScaledMatmul(Op):
     name, family, accuracy = "scaled_matmul", "product", "sum"
+    arithmetic, product = Arithmetic.SUM, Product.MATMUL
     summary = "(a · scale_a) @ (b · scale_b), with scales per tensor, per row and column, or per `block` along K"
     parameters = (
         *read.operands("a", "b", "scale_a", "scale_b"),
@@ -167,7 +170,7 @@ class ScaledMatmul(Op):
         factors, scales = [], []
         for side, x, scale in (("a", a, scale_a), ("b", b, scale_b)):
             x, scale = (
-                as_factor(site, x, self.family),
+                as_factor(site, x, Product.MATMUL),
                 scale.flushed(site.rules).moved(partial(self.spread, site, side)),
             )
             factor = Estimate.exactly(x.dtype, x.value * scale.value, joint_origin(x, scale))

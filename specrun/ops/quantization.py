@@ -17,6 +17,7 @@ from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, REALS, Op, Site, axis_index, common_dtype, require
 from specrun.ops.conversion import float_to_integer
 from specrun.ops.parameters import Parameter
+from specrun.ops.properties import Continuity
 
 _GRANULARITY = (Parameter("axis", read.optional(to_integer), None), Parameter("block", read.optional(to_integer), None))
 
@@ -68,7 +69,8 @@ class _Linear(Op):
 
 
 class Quantize(_Linear):
-    name, summary = "quantize", "x / scale + zero_point, rounded to nearest even and held to the dtype's range"
+    continuity = Continuity.JUMPS
+    name, summary = "quantize", "x / scale, rounded to nearest even, plus zero_point, and held to the dtype's range"
     accuracy = "the division may be 2 ULP off, unless the scale is a power of two"
     parameters = (*read.operands("x", "scale", "zero_point"), Parameter("dtype", read.dtype), *_GRANULARITY)
 

@@ -19,6 +19,8 @@ from specrun.ops.base import (
     NUMBERS,
     ORDERED,
     REALS,
+    Axis,
+    Gradients,
     Op,
     Site,
     axis_index,
@@ -28,6 +30,7 @@ from specrun.ops.base import (
     require,
 )
 from specrun.ops.parameters import Parameter
+from specrun.ops.properties import Arithmetic, Continuity
 from specrun.ops.sum_bounds import sum_bound
 from specrun.ops.sums import Sum
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
@@ -45,7 +48,7 @@ class Reduction(Op):
     kinds: Sequence[str] = NUMBERS
     needs_an_element = False
 
-    def infer(self, x: TensorType, axis: Any, keepdims: bool, **_: Any) -> TensorType:
+    def infer(self, x: TensorType, axis: Axis, keepdims: bool, **_: Any) -> TensorType:
         axes = axis_indices(axis, x.rank)
         require(not self.needs_an_element or all(x.shape[i] for i in axes), "it cannot reduce an empty axis")
         dropped = tuple(size for i, size in enumerate(x.shape) if i not in axes)
@@ -56,7 +59,7 @@ def reduced_axes(site: Site) -> tuple[int, ...]:
     return axis_indices(site["axis"], site.operands[0].rank)
 
 
-def reduced_count(shape: Sequence[int], axis: Any) -> int:
+def reduced_count(shape: Sequence[int], axis: Axis) -> int:
     return math.prod(shape[i] for i in axis_indices(axis, len(shape)))
 
 
@@ -64,13 +67,14 @@ def along(site: Site, reduce: Any, x: Array, **more: Any) -> Array:
     return np.asarray(reduce(x, axis=reduced_axes(site), keepdims=site["keepdims"], **more))
 
 
-def unreduced(reduced: Symbol, x: Symbol, axis: Any) -> Any:
+def unreduced(reduced: Symbol, x: Symbol, axis: Axis) -> Any:
     """A reduction's result or gradient, broadcast back to the shape of its operand."""
     return ops.broadcast_to(ops.reshape(reduced, kept_shape(x.shape, axis_indices(axis, len(x.shape)))), x.shape)
 
 
 class Total(Reduction):
     name, summary, accuracy = "sum", "the sum, in the dtype of x", "sum"
+    arithmetic = Arithmetic.SUM
 
     def _sum(self, site: Site) -> Sum:
         return Sum(site, partial(along, site, np.sum), reduced_count(site.operands[0].shape, site["axis"]))
@@ -81,7 +85,7 @@ class Total(Reduction):
     def bound(self, site: Site, x: Estimate) -> Estimate:
         return sum_bound(self._sum(site), [x.flushed(site.rules)]).rounded(site.rules)
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         return [unreduced(grad, x, axis)]
 
 
@@ -103,7 +107,7 @@ class Mean(Total):
             result.sigma = result.sigma + division
         return result.widened(division, result.test).rounded(site.rules)
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         return [unreduced(grad / reduced_count(x.shape, axis), x, axis)]
 
 
@@ -133,7 +137,7 @@ class Product(Reduction):
         not_finite = ~np.isfinite(result.value) & (site.dtype.kind == "complex" or not x.certain)
         return result.unbounded((overflows | underflows | not_finite) & ~along(site, np.any, np.isnan(x.low)))
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         zero = ops.equal(x, 0)
         safe, count = ops.where(zero, 1, x), as_dtype(zero, INT64)
         others = unreduced(ops.prod(safe, axis), x, axis) / safe
@@ -143,6 +147,7 @@ class Product(Reduction):
 
 class Extreme(Reduction):
     accuracy, kinds, needs_an_element = "exact", ORDERED, True
+    arithmetic, continuity = Arithmetic.EXACT, Continuity.KINKED
 
     def __init__(self, name: str, summary: str) -> None:
         self.name, self.summary = name, summary
@@ -157,20 +162,25 @@ class Extreme(Reduction):
             ends.sigma = along(site, np.max, x.deviation())
         return ends if x.may_be_nan is None else ends.or_nan(along(site, np.any, x.may_be_nan))
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
-        chosen = ops.equal(x, unreduced(result, x, axis))
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
+        chosen = self._reaches(x, unreduced(result, x, axis))
         ties = ops.maximum(ops.sum(as_dtype(chosen, x.dtype), axis, True), 1)
         return [ops.where(chosen, unreduced(grad, x, axis) / ties, 0)]
+
+    def _reaches(self, x: Symbol, extreme: Symbol) -> Any:
+        """Unlike equality, this holds for a runner-up whose error carries it past the extreme."""
+        return ops.greater_equal(x, extreme) if self.name == "max" else ops.less_equal(x, extreme)
 
 
 class ExtremeIndex(Reduction):
     accuracy, kinds, needs_an_element = "exact; anything where there is a NaN", REALS, True
+    arithmetic, continuity = Arithmetic.EXACT, Continuity.JUMPS
     parameters = (Parameter("x"), Parameter("axis", read.optional(to_integer), None), _KEEPDIMS)
 
     def __init__(self, name: str, summary: str) -> None:
         self.name, self.summary = name, summary
 
-    def infer(self, x: TensorType, axis: Any, keepdims: bool, **_: Any) -> TensorType:
+    def infer(self, x: TensorType, axis: Axis, keepdims: bool, **_: Any) -> TensorType:
         return TensorType(INT64, super().infer(x, axis, keepdims).shape)
 
     def value(self, site: Site, x: Array) -> Array:
@@ -194,6 +204,7 @@ class ExtremeIndex(Reduction):
 
 class RunningTotal(Op):
     name, family, summary, accuracy = "cumsum", "reduction", "running sums along an axis", "sum"
+    arithmetic = Arithmetic.SUM
     parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
 
     def infer(self, x: TensorType, axis: int) -> TensorType:
@@ -211,7 +222,7 @@ class RunningTotal(Op):
         # Neighbours share their errors, and the values have a trend.
         return replace(result, origin="other").rounded(site.rules)
 
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: int) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: int) -> Gradients:
         flip = (*[(None, None, None)] * (axis % len(x.shape)), (None, None, -1))
         return [ops.slice(ops.cumsum(ops.slice(grad, flip), axis), flip)]
 

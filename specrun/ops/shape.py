@@ -3,7 +3,6 @@
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,21 @@ import numpy as np
 from specrun.numerics.convert import narrow, representable
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
-from specrun.numerics.formats import Array, DType, Shape, TensorType
+from specrun.numerics.formats import INT64, Array, DType, Shape, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import ANY_KIND, Op, Site, axis_index, axis_indices, broadcasts_to, common_dtype, require
+from specrun.ops.base import (
+    ANY_KIND,
+    Gradients,
+    Op,
+    Site,
+    axis_index,
+    axis_indices,
+    broadcasts_to,
+    common_dtype,
+    require,
+)
 from specrun.ops.parameters import Parameter
+from specrun.ops.properties import Arithmetic
 from specrun.ops.symbol import Symbol, ops, unbroadcast
 
 Index = tuple[Any, ...]
@@ -32,10 +42,11 @@ def _as_given(value: Any) -> Any:
 
 class Movement(Op):
     family, accuracy = "shape", "exact"
+    arithmetic = Arithmetic.EXACT
     keeps_randomness = True
 
     @abstractmethod
-    def value(self, *site_and_operands: Any, **_: Any) -> Any:
+    def value(self, site: Site, /, *operands: Any, **_: Any) -> Array:
         """It is also given the other parts of the operands' estimates."""
 
     def bound(self, site: Site, *operands: Estimate) -> Estimate:
@@ -68,7 +79,7 @@ class Reshape(Movement):
     def value(self, site: Site, x: Array) -> Array:
         return x.reshape(site.results[0].shape)
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Gradients:
         return [ops.reshape(grad, x.shape)]
 
 
@@ -97,7 +108,7 @@ class Transpose(Movement):
     def value(self, site: Site, x: Array) -> Array:
         return x.transpose(site["axes"])
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axes: Shape | None) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axes: Shape | None) -> Gradients:
         order = permutation(axes, len(x.shape))
         return [ops.transpose(grad, tuple(map(order.index, range(len(order)))))]
 
@@ -114,7 +125,7 @@ class BroadcastTo(Movement):
     def value(self, site: Site, x: Array) -> Array:
         return np.broadcast_to(x, site["shape"])
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Gradients:
         return [unbroadcast(grad, x)]
 
 
@@ -133,7 +144,7 @@ class Concat(Movement):
     def value(self, site: Site, *operands: Array) -> Array:
         return np.concatenate(operands, site["axis"])
 
-    def backward(self, grad: Symbol, y: Symbol, *operands: Symbol, **attributes: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, *operands: Symbol, **attributes: Any) -> Gradients:
         axis = attributes["axis"] % len(y.shape)
         edges = itertools.accumulate((x.shape[axis] for x in operands), initial=0)
         return [ops.slice(grad, (*[(None,) * 3] * axis, (*span, None))) for span in itertools.pairwise(edges)]
@@ -168,7 +179,7 @@ class Pad(Movement):
         padded[to_python_index(self._inside(x.shape, site["widths"]))] = x
         return padded
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, value: Symbol, widths: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, value: Symbol, widths: Any) -> Gradients:
         inside = self._inside(x.shape, widths)
         by_x = ops.slice(grad, inside)
         return by_x, ops.sum(grad - ops.unslice(by_x, inside, y.shape))
@@ -188,7 +199,7 @@ class Slice(Movement):
     def value(self, site: Site, x: Array) -> Array:
         return np.asarray(x[to_python_index(site["index"])])
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index) -> Gradients:
         return [ops.unslice(grad, index, x.shape)]
 
 
@@ -204,7 +215,7 @@ class Unslice(Movement):
         whole[to_python_index(site["index"])] = x
         return whole
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index, **_: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index, **_: Any) -> Gradients:
         return [ops.slice(grad, index)]
 
 
@@ -217,6 +228,7 @@ class Constant(Op):
     """A plain number in a program. It is held as the bytes of its wide value, so that −0 and NaN compare properly."""
 
     name, family, summary, accuracy, public, elementwise = "constant", "shape", "a number", "exact", False, True
+    arithmetic = Arithmetic.EXACT
     parameters = (Parameter("data", _as_given), Parameter("dtype", read.dtype))
 
     def infer(self, data: bytes, dtype: DType) -> TensorType:
@@ -236,4 +248,22 @@ class Constant(Op):
         )
 
 
-OPS: list[Op] = [Reshape(), Transpose(), Squeeze(), BroadcastTo(), Concat(), Pad(), Slice(), Unslice(), Constant()]
+class Iota(Op):
+    name, family, summary, accuracy, public = "iota", "shape", "0, 1, 2, ... in int64", "exact", False
+    parameters = (Parameter("length", to_integer),)
+    arithmetic = Arithmetic.EXACT
+
+    def infer(self, length: int) -> TensorType:
+        return TensorType(INT64, (length,))
+
+    def value(self, site: Site) -> Array:
+        return np.arange(site["length"], dtype=np.int64)
+
+    def bound(self, site: Site) -> Estimate:
+        return Estimate.exactly(INT64, self.value(site))
+
+
+OPS: list[Op] = [
+    *(Reshape(), Transpose(), Squeeze(), BroadcastTo(), Concat(), Pad()),
+    *(Slice(), Unslice(), Constant(), Iota()),
+]

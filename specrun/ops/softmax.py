@@ -1,13 +1,12 @@
 """`softmax`, `log_softmax` and `logsumexp`. None of them may overflow."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import Array, TensorType
-from specrun.ops.base import FLOATS, Op, Site, axis_index, common_dtype
+from specrun.ops.base import FLOATS, Axis, Gradients, Op, Site, axis_index, common_dtype
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter
 from specrun.ops.reduction import Reduction, reduced_axes, reduced_count, unreduced
@@ -17,7 +16,7 @@ from specrun.ops.symbol import Symbol, ops
 class Exponentials:
     """The parts of a stable softmax: the largest logit, the distances below it, and the sum of their exponentials."""
 
-    def __init__(self, x: Array, axis: Any) -> None:
+    def __init__(self, x: Array, axis: Axis) -> None:
         top = np.max(x, axis, keepdims=True, initial=-np.inf)
         self.axis, self.top = axis, np.where(np.isinf(top), 0.0, top)
         self.below = x - self.top
@@ -50,6 +49,14 @@ class Exponentials:
         return np.asarray(own + np.log1p(np.sum(weights * np.expm1(errors.carried[0]), self.axis, keepdims=True)))
 
 
+def _top(x: Symbol, axis: Axis) -> Symbol:
+    """The largest logit, or zero where that is infinite or there is none."""
+    if not reduced_count(x.shape, axis):
+        return ops.sum(x, axis, True)
+    top = ops.max(x, axis, True)
+    return ops.where(ops.equal(ops.abs(top), np.inf), 0, top)
+
+
 class Softmax(Composite):
     name, family, summary = "softmax", "reduction", "eˣ / Σeˣ along an axis"
     parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
@@ -69,7 +76,11 @@ class Softmax(Composite):
         term = errors.u * (3 * parts.depth + 8) + 2 * errors.w * (parts.depth + 1.5) + errors.carried[0]
         return np.asarray(y * np.expm1(np.minimum(term + parts.log_total_error(errors), 700)) + 4 * errors.tiny)
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Sequence[Any]:
+    def decompose(self, x: Symbol, axis: int) -> Symbol:
+        terms = ops.exp(x - _top(x, axis))
+        return terms / ops.sum(terms, axis, True)
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Gradients:
         return [y * (grad - ops.sum(grad * y, axis, True))]
 
 
@@ -85,7 +96,11 @@ class LogSoftmax(Softmax):
         own = (2 * errors.u + errors.w) * np.abs(parts.below) + (8 * errors.u + 2 * errors.w) * parts.log_total
         return np.asarray(own + parts.log_total_error(errors) + errors.carried[0])
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Sequence[Any]:
+    def decompose(self, x: Symbol, axis: int) -> Symbol:
+        below = x - _top(x, axis)
+        return below - ops.log(ops.sum(ops.exp(below), axis, True))
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Gradients:
         return [grad - ops.exp(y) * ops.sum(grad, axis, True)]
 
 
@@ -101,7 +116,12 @@ class LogSumExp(Composite, Reduction):
         of_logarithm = parts.log_total_error(errors) + (6 * errors.u + 2 * errors.w) * parts.log_total
         return np.asarray(of_logarithm.reshape(y.shape) + 2 * errors.u * np.abs(y))
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: Any, **_: Any) -> Sequence[Any]:
+    def decompose(self, x: Symbol, axis: Axis, keepdims: bool) -> Symbol:
+        top = _top(x, axis)
+        logarithm = ops.log(ops.sum(ops.exp(x - top), axis, keepdims))
+        return logarithm + ops.reshape(top, logarithm.shape)
+
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         return [unreduced(grad, x, axis) * ops.exp(x - unreduced(y, x, axis))]
 
 

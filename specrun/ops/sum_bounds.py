@@ -17,15 +17,16 @@ from specrun.numerics.estimate import Estimate, joint_origin
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat, ieee_format
 from specrun.numerics.splitting import quantum
 from specrun.ops.base import Site
+from specrun.ops.properties import Product
 from specrun.ops.sums import Sum
 
 _WORTH_FLOAT32 = 1 << 22
 """The number of products from which float32 BLAS pays for the conversions."""
 
 
-def as_factor(site: Site, operand: Estimate, family: str) -> Estimate:
+def as_factor(site: Site, operand: Estimate, product: Product) -> Estimate:
     """An operand of a product, with the flushing and narrowing that the rules admit."""
-    form = site.rules.operand_format(family)
+    form = site.rules.operand_format(product)
     operand = operand.flushed(site.rules)
     return operand.narrowable(form) if form is not None and operand.dtype.real is FLOAT32 else operand
 

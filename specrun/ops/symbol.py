@@ -25,38 +25,56 @@ class Symbol:
     def __str__(self) -> str:
         return "a tensor"
 
-    def __add__(self, other: Any) -> Any:
-        return self.emit("add", self, other)
+    def _binary(self, name: str, x: Operand, y: Operand) -> Symbol:
+        result: Symbol = self.emit(name, x, y)
+        return result
 
-    def __sub__(self, other: Any) -> Any:
-        return self.emit("subtract", self, other)
+    def __add__(self, other: Operand) -> Symbol:
+        return self._binary("add", self, other)
 
-    def __rsub__(self, other: Any) -> Any:
-        return self.emit("subtract", other, self)
+    def __radd__(self, other: Operand) -> Symbol:
+        return self._binary("add", other, self)
 
-    def __mul__(self, other: Any) -> Any:
-        return self.emit("multiply", self, other)
+    def __sub__(self, other: Operand) -> Symbol:
+        return self._binary("subtract", self, other)
 
-    def __truediv__(self, other: Any) -> Any:
-        return self.emit("divide", self, other)
+    def __rsub__(self, other: Operand) -> Symbol:
+        return self._binary("subtract", other, self)
 
-    def __neg__(self) -> Any:
-        return self.emit("negative", self)
+    def __mul__(self, other: Operand) -> Symbol:
+        return self._binary("multiply", self, other)
 
-    def __lt__(self, other: Any) -> Any:
-        return self.emit("less", self, other)
+    def __rmul__(self, other: Operand) -> Symbol:
+        return self._binary("multiply", other, self)
 
-    def __gt__(self, other: Any) -> Any:
-        return self.emit("greater", self, other)
+    def __truediv__(self, other: Operand) -> Symbol:
+        return self._binary("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Symbol:
+        return self._binary("divide", other, self)
+
+    def __neg__(self) -> Symbol:
+        return ops.negative(self)
+
+    def __lt__(self, other: Operand) -> Symbol:
+        return self._binary("less", self, other)
+
+    def __gt__(self, other: Operand) -> Symbol:
+        return self._binary("greater", self, other)
+
+
+type Operand = Symbol | complex
+"""A plain number takes the dtype of the tensor beside it."""
 
 
 class _Ops:
-    """`ops.cos(x)` adds the op of that name to the program of its first symbol."""
+    """`ops.cos(x)` adds the op of that name to the program of its first symbol. For several results, use `emit`."""
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            emit = next(argument.emit for argument in arguments if isinstance(argument, Symbol))
-            return emit(name, *arguments, **keywords)
+    def __getattr__(self, name: str) -> Callable[..., Symbol]:
+        def call(*arguments: Any, **keywords: Any) -> Symbol:
+            listed = (item for x in arguments for item in (x if isinstance(x, tuple) else (x,)))
+            result: Symbol = next(x.emit for x in listed if isinstance(x, Symbol))(name, *arguments, **keywords)
+            return result
 
         return call
 
@@ -64,19 +82,19 @@ class _Ops:
 ops = _Ops()
 
 
-def zeros_like(x: Symbol) -> Any:
+def zeros_like(x: Symbol) -> Symbol:
     return ops.broadcast_to(x.emit("constant", bytes(x.dtype.wide.itemsize), x.dtype), x.shape)
 
 
-def as_dtype(x: Symbol, dtype: DType) -> Any:
+def as_dtype(x: Symbol, dtype: DType) -> Symbol:
     return x if x.dtype is dtype else ops.cast(x, dtype)
 
 
-def conjugate(x: Symbol) -> Any:
+def conjugate(x: Symbol) -> Symbol:
     return ops.conj(x) if x.dtype.kind == "complex" else x
 
 
-def unbroadcast(grad: Symbol, operand: Symbol) -> Any:
+def unbroadcast(grad: Symbol, operand: Symbol) -> Symbol:
     """The gradient of an operand that was broadcast to the shape of `grad`."""
     if grad.shape != operand.shape:
         padded = (1,) * (len(grad.shape) - len(operand.shape)) + operand.shape

@@ -1,15 +1,16 @@
 """Unary ops. The budgets of elementary functions are OpenCL's."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array
-from specrun.ops.base import INEXACT, NUMBERS, REALS, Op
+from specrun.ops.base import INEXACT, NUMBERS, REALS, Gradients, Op
 from specrun.ops.elementwise import ZEROS, Elementwise
+from specrun.ops.properties import Continuity
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
 
 
@@ -35,7 +36,9 @@ def _logarithm(name: str, summary: str, ulps: int, gradient: Any, edge: float = 
 
 
 def _to_integer(name: str, summary: str, function: Callable[[Array], Array]) -> Elementwise:
-    return Elementwise(name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, kinds=REALS, jumps=True)
+    return Elementwise(
+        name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, kinds=REALS, continuity=Continuity.JUMPS
+    )
 
 
 class _Periodic(Elementwise):
@@ -57,7 +60,7 @@ def _spans_a_pole(x: Estimate) -> Array:
 class _NotHolomorphic(Elementwise):
     """`gradient` is already in PyTorch's convention."""
 
-    def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Sequence[Any]:
+    def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Gradients:
         assert self.gradient is not None
         return [self.gradient(as_dtype(grad, operands[0].dtype), result, *operands)]
 
@@ -67,11 +70,15 @@ class _Abs(_NotHolomorphic):
         return _COMPLEX_ABS.bound(site, *given) if given[0].dtype.kind == "complex" else super().bound(site, *given)
 
 
-def _abs_gradient(g: Any, y: Symbol, x: Symbol) -> Any:
-    return g * ops.sign(x) if x.dtype.kind == "complex" else ops.where(x > 0, g, ops.where(x < 0, -g, 0))
+def _abs_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
+    return (
+        g * ops.sign(x)
+        if x.dtype.kind == "complex"
+        else ops.where(ops.exceeds(x, 0), g, ops.where(ops.exceeds(0, x), -g, 0))
+    )
 
 
-def _sign_gradient(g: Any, y: Any, x: Symbol) -> Any:
+def _sign_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
     if x.dtype.kind != "complex":
         return None
     return (g - y * as_dtype(ops.real(g * conjugate(y)), x.dtype)) / as_dtype(ops.abs(x), x.dtype)
@@ -94,7 +101,7 @@ _BELL = 2 / math.sqrt(math.pi)
 OPS: list[Op] = [
     _Abs("abs", "magnitude", np.abs, _abs_gradient, kinds=NUMBERS, turns=(0,), result=_real_dtype),
     Elementwise("negative", "−x", np.negative, lambda g, y, x: -g, kinds=NUMBERS),
-    _Sign("sign", "−1, 0 or 1, and NaN for NaN", np.sign, _sign_gradient, kinds=NUMBERS, jumps=True),
+    _Sign("sign", "−1, 0 or 1, and NaN for NaN", np.sign, _sign_gradient, kinds=NUMBERS, continuity=Continuity.JUMPS),
     Elementwise("square", "x²", np.square, lambda g, y, x: g * x * 2, 0, kinds=NUMBERS, turns=(0,)),
     Elementwise("reciprocal", "1 / x", lambda x: 1 / x, lambda g, y, x: -g * y * y, 2, kinds=INEXACT, turns=ZEROS),
     Elementwise("sqrt", "square root", np.sqrt, lambda g, y, x: g / y / 2, 0, kinds=INEXACT, turns=(0,)),

@@ -1,6 +1,6 @@
 """Writing a program step by step, with every step's types checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -148,13 +148,35 @@ class Builder:
         return {name: x for name, x in zip(self.names, self.inputs) if x.slot in used}
 
 
+type Rule = Callable[[Builder, Step, list[Any]], Sequence[Symbol] | None]
+"""Writes what stands for one step, given its operands in the new program. None keeps the step."""
+
+
+def rewritten(
+    program: Program,
+    rule: Rule | None = None,
+    *,
+    types: Sequence[TensorType] | None = None,
+    outputs: Callable[[dict[str, Symbol]], Mapping[str, Symbol]] = dict,
+) -> Program:
+    """The program written again, step by step and with its types checked. Every pass over a program is one of these.
+
+    `types` replaces those of the inputs, and `outputs` chooses the new outputs from the old. Steps that no output
+    needs are dropped.
+    """
+    builder = Builder(program.input_names, program.input_types if types is None else types)
+
+    def apply(step: Step, operands: list[Any]) -> Sequence[Symbol]:
+        return (rule and rule(builder, step, operands)) or builder.replay(step, operands)
+
+    return builder.finish(outputs(dict(zip(program.output_names, program.walk(builder.inputs, apply), strict=True))))
+
+
 def retyped(program: Program, types: Sequence[TensorType], outputs: Sequence[str] | None = None) -> Program:
     """The same program on inputs of other shapes, or with only some of its outputs."""
     if tuple(types) == program.input_types and (outputs is None or tuple(outputs) == program.output_names):
         return program
-    builder = Builder(program.input_names, types)
-    results = dict(zip(program.output_names, program.walk(builder.inputs, builder.replay)))
-    return builder.finish({name: results[name] for name in outputs or results})
+    return rewritten(program, types=types, outputs=lambda old: {name: old[name] for name in outputs or old})
 
 
 def _bind(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:

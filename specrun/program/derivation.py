@@ -1,33 +1,56 @@
-"""The programs that stand for gradients and for expanded ops."""
+"""The programs that stand for gradients and for ops with a decomposition."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from specrun.numerics.formats import TensorType
+from specrun.numerics.formats import BOOL, TensorType
 from specrun.ops import OPS
 from specrun.ops.base import Expanded
 from specrun.ops.symbol import Symbol, zeros_like
-from specrun.program.builder import Builder
+from specrun.program.builder import Builder, rewritten
 from specrun.program.graph import VJP, Program, Step, as_results
+
+_ABSENT = TensorType(BOOL, ())
+"""Stands for an optional operand that is left out. No step uses it."""
 
 
 def meaning(step: Step) -> Program | None:
-    """The program of other ops that a step stands for, on those of its operands that are given."""
+    """The program of other ops that defines a step, on the step's operands. None for an op with a value of its own."""
     if step.op == VJP:
         assert step.body is not None
         return gradient_program(step.body, tuple(range(len(step.result_types))))
     if step.body is None and isinstance(OPS[step.op], Expanded):
-        return _expansion(step.op, step.operand_types, step.attributes)
+        return decomposition(step)
     return step.body
 
 
-@lru_cache(maxsize=256)
-def _expansion(name: str, types: tuple[TensorType, ...], attributes: tuple[tuple[str, Any], ...]) -> Program:
+def decomposition(step: Step) -> Program:
+    """The step's op in other ops, on the step's operands. The op must declare one."""
+    return _decomposition(step.op, step.operand_types, step.attributes)
+
+
+@lru_cache(maxsize=1024)
+def _decomposition(name: str, types: tuple[TensorType | None, ...], attributes: tuple[tuple[str, Any], ...]) -> Program:
     op = OPS[name]
-    assert isinstance(op, Expanded)
-    builder = Builder(op.operand_names, types)
+    builder = Builder([f"x{i}" for i in range(len(types))], [type_ or _ABSENT for type_ in types])
     builder.derived = True
-    return builder.finish(dict(zip(op.result_names, as_results(op.expand(*builder.inputs, **dict(attributes))))))
+    operands = (type_ and symbol for type_, symbol in zip(types, builder.inputs, strict=True))
+    results = as_results(op.decompose(*operands, **dict(attributes)))
+    return builder.finish(dict(zip(op.result_names, results, strict=True)))
+
+
+def decomposed(program: Program, wanted: Callable[[Step], bool]) -> Program:
+    """The program with each wanted step that has a decomposition replaced by it, at any depth and again within it."""
+
+    def rule(builder: Builder, step: Step, operands: list[Any]) -> Sequence[Symbol]:
+        if step.body is not None:
+            return builder.replay(step._replace(body=decomposed(step.body, wanted)), operands)
+        if OPS[step.op].decomposes and wanted(step):
+            return decomposition(step).walk(operands, lambda inner, given: rule(builder, inner, given))
+        return builder.replay(step, operands)
+
+    return rewritten(program, rule)
 
 
 @lru_cache(maxsize=256)
@@ -41,7 +64,7 @@ def gradient_program(program: Program, wrt: tuple[int, ...]) -> Program:
         if (inner := meaning(step)) is not None:
             return inner.walk(operands, record)
         results = builder.replay(step, operands)
-        if varying.intersection(operands) and results[0].dtype.inexact:
+        if varying.intersection(operands) and any(result.dtype.inexact for result in results):
             varying.update(results)
             tape.append((step, operands, results))
         return results

@@ -1,13 +1,13 @@
 """A program: typed inputs, steps in order, and named outputs. Values are numbered as they come to exist."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, cast
 
 from specrun.errors import RejectionKind
 from specrun.numerics.formats import TensorType
 from specrun.ops import OPS
+from specrun.ops.base import Results
 
-Value = TypeVar("Value")
 VJP = "vjp"
 
 
@@ -56,14 +56,26 @@ class Program(NamedTuple):
     def type_of(self, output: str) -> TensorType:
         return self.output_types[self.output_names.index(output)]
 
-    def walk(self, inputs: Sequence[Value], apply: Callable[[Step, list[Any]], Sequence[Value]]) -> list[Value]:
-        """The outputs, given a way to get each step's results from its operands."""
-        values = list(inputs)
-        for step in self.steps:
+    def walk[Value](self, inputs: Sequence[Value], apply: Callable[[Step, list[Any]], Sequence[Value]]) -> list[Value]:
+        """The outputs, given a way to get each step's results from its operands. A value is let go at its last use."""
+        values: list[Any] = list(inputs)
+        for step, spent in zip(self.steps, self.last_uses(), strict=True):
             values.extend(apply(step, [None if slot is None else values[slot] for slot in step.operands]))
+            for slot in spent:
+                values[slot] = None
         return [values[slot] for slot in self.outputs]
 
+    def last_uses(self) -> list[list[int]]:
+        """For each step, the slots that no later step or output needs."""
+        spent: list[list[int]] = [[] for _ in self.steps]
+        if len(self.steps) > 1:
+            needed: set[int | None] = {None, *self.outputs}
+            for position in reversed(range(len(self.steps))):
+                spent[position] = [slot for slot in set(self.steps[position].operands) - needed if slot is not None]
+                needed.update(spent[position])
+        return spent
 
-def as_results(results: Any) -> Sequence[Any]:
+
+def as_results[Value](results: Results[Value]) -> Sequence[Value]:
     """An op's one result or several, as a sequence."""
-    return results if type(results) is tuple else (results,)
+    return results if type(results) is tuple else (cast(Value, results),)

@@ -1,10 +1,11 @@
 """`mode.insert`: finding fusions, and putting `reduce_precision` into a program."""
 
+import itertools
 from typing import Any, NamedTuple
 
 from specrun.ops import OPS
-from specrun.ops.symbol import Symbol
-from specrun.program.builder import Builder
+from specrun.ops.symbol import Symbol, ops
+from specrun.program.builder import Builder, rewritten
 from specrun.program.graph import VJP, Program, Step
 
 PLACES = ("op_inputs", "op_outputs", "unfused_op_outputs", "fusion_inputs_by_content", "fusion_outputs_by_content")
@@ -59,29 +60,31 @@ def _edges(program: Program, insertion: Insertion) -> set[tuple[int, int | None]
     edges: set[tuple[int, int | None]] = set()
     for unit in units:
         made = {slot for member in unit for slot in spans[member]}
-        entering = "inputs" in at
-        edges.update((slot, user) for slot, user in uses if (user in unit) == entering != (slot in made))
+        entering = {(slot, user) for slot, user in uses if user in unit and slot not in made}
+        leaving = {(slot, user) for slot, user in uses if user not in unit and slot in made}
+        edges |= entering if "inputs" in at else leaving
     return edges
 
 
 def inserted(program: Program, insertion: Insertion) -> Program:
-    """Values that are not floats with an infinity are left alone."""
-    builder, edges = Builder(program.input_names, program.input_types), _edges(program, insertion)
+    """The program with `reduce_precision` at the chosen places, on those values that are floats with an infinity."""
+    edges, positions = _edges(program, insertion), itertools.count()
     reduced: dict[int, Symbol] = {}
-    positions = iter(range(len(program.steps)))
 
     def seen(symbol: Any, slot: int | None, user: int | None) -> Any:
         if slot is None or (slot, user) not in edges:
             return symbol
         if slot not in reduced and symbol.dtype.kind == "float" and symbol.dtype.format.has_infinity:
-            reduced[slot] = builder.emit("reduce_precision", symbol, insertion.exponent_bits, insertion.mantissa_bits)
+            reduced[slot] = ops.reduce_precision(symbol, insertion.exponent_bits, insertion.mantissa_bits)
         return reduced.get(slot, symbol)
 
-    def apply(step: Step, operands: list[Any]) -> list[Symbol]:
+    def rule(builder: Builder, step: Step, operands: list[Any]) -> list[Symbol]:
         position = next(positions)
         if step.body is not None and step.op != VJP:
             step = step._replace(body=inserted(step.body, insertion))
         return builder.replay(step, [seen(x, slot, position) for x, slot in zip(operands, step.operands)])
 
-    outputs = zip(program.output_names, program.walk(builder.inputs, apply), program.outputs)
-    return builder.finish({name: seen(symbol, slot, None) for name, symbol, slot in outputs})
+    def outputs(old: dict[str, Symbol]) -> dict[str, Symbol]:
+        return {name: seen(old[name], slot, None) for name, slot in zip(program.output_names, program.outputs)}
+
+    return rewritten(program, rule, outputs=outputs)

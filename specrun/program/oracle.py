@@ -39,7 +39,7 @@ def estimates(program: Program, inputs: Sequence[Estimate], rules: Rules) -> lis
         site = site_of(step, rules)
         if step.derived and rules.wide_intermediates:
             site.results = list(map(_at_least_float32, step.result_types))
-        if step.op in ("add", "subtract") or OPS[step.op].accuracy.startswith("sum"):
+        if OPS[step.op].adds:
             operands = [x and _contractible(x) for x in operands]
         return as_results(OPS[step.op].bound(site, *operands))
 

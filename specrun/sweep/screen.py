@@ -22,6 +22,7 @@ from specrun.numerics.ulp import ulp_error
 from specrun.ops import OPS
 from specrun.ops.base import Expanded
 from specrun.ops.elementwise import Elementwise
+from specrun.ops.properties import Continuity
 from specrun.program import oracle
 from specrun.program.graph import Program
 from specrun.sweep import curves
@@ -103,7 +104,7 @@ class Screen:
         probed = np.ascontiguousarray(x[:, PROBES].T)
         values = self._values([probed])
         ulps = spacing(values, self.dtype.format)
-        in_steps = not isinstance(self.op, Elementwise) or self.op.jumps
+        in_steps = self.op.continuity is Continuity.JUMPS or not isinstance(self.op, Elementwise)
         if self.op.name in curves.WAVES:
             first = widen(x[:, 0])
             is_wave = np.isfinite(first) & (np.abs(first) >= 1)

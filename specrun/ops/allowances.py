@@ -1,0 +1,91 @@
+"""Ops that change no exact value, and say where a correct implementation may lose precision."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import Array, DType, TensorType
+from specrun.numerics.modes import working_format
+from specrun.ops import parameters as read
+from specrun.ops.base import FLOATS, Gradients, Op, Site, common_dtype, with_dtype
+from specrun.ops.parameters import Parameter
+from specrun.ops.symbol import Symbol, as_dtype, ops
+
+
+class MayCast(Op):
+    name, family, elementwise = "may_cast", "conversion", True
+    summary = "x in another float dtype, which a kernel may round to or keep wider; the exact value is x"
+    accuracy = "correctly rounded, or not at all"
+    parameters = (Parameter("x"), Parameter("dtype", read.dtype))
+
+    def infer(self, x: TensorType, dtype: DType) -> TensorType:
+        common_dtype(FLOATS, x)
+        return TensorType(common_dtype(FLOATS, TensorType(dtype, ())), x.shape)
+
+    def value(self, site: Site, x: Array) -> Array:
+        return x
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        x = with_dtype(x.flushed(site.rules), site.dtype)
+        return replace(x, test="correct rounding" if x.test == "exact" else x.test).rounded(site.rules)
+
+    def decompose(self, x: Symbol, dtype: DType) -> Symbol:
+        return as_dtype(x, dtype)
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, dtype: DType) -> Gradients:
+        return [as_dtype(grad, x.dtype)]
+
+
+class MayRound(Op):
+    name, family, elementwise = "may_round", "conversion", True
+    summary = "x, which a kernel may round to the dtype (by default its own), also after scaling it by a constant"
+    accuracy = "half an ULP of the dtype, at any scale"
+    parameters = (Parameter("x"), Parameter("dtype", read.optional(read.dtype), None))
+
+    def infer(self, x: TensorType, dtype: DType | None) -> TensorType:
+        common_dtype(FLOATS, TensorType(dtype or x.dtype, ()))
+        return TensorType(common_dtype(FLOATS, x), x.shape)
+
+    def value(self, site: Site, x: Array) -> Array:
+        return x
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        form = (site["dtype"] or site.dtype).format
+        size = np.maximum(np.abs(x.low), np.abs(x.high))
+        radius = np.where(np.isfinite(size), np.minimum(size * form.unit_roundoff + form.smallest / 2, size), 0.0)
+        return x.widened(radius, "ulp budget").rounded(site.rules)
+
+    def decompose(self, x: Symbol, dtype: DType | None) -> Symbol:
+        return x
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, dtype: DType | None) -> Gradients:
+        return [ops.may_round(grad, dtype)]
+
+
+class MayCancel(Op):
+    name, family, elementwise, public = "may_cancel", "conversion", True, False
+    summary = "x, which a kernel may reach through float32 or float64 terms of the given size"
+    accuracy = "two roundoffs of the size"
+    parameters = read.operands("x", "size")
+
+    def infer(self, x: TensorType, size: TensorType) -> TensorType:
+        return x
+
+    def value(self, site: Site, x: Array, size: Array) -> Array:
+        return x
+
+    def radius(self, site: Site, size: Array) -> Array:
+        return np.asarray(2 * working_format(site.dtype).unit_roundoff * np.abs(size))
+
+    def bound(self, site: Site, x: Estimate, size: Estimate) -> Estimate:
+        return x.widened(self.radius(site, size.value), x.test)
+
+    def decompose(self, x: Symbol, size: Symbol) -> Symbol:
+        return x
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol, size: Symbol) -> Gradients:
+        return grad, None
+
+
+OPS: list[Op] = [MayCast(), MayRound(), MayCancel()]
