@@ -106,7 +106,8 @@ def _or_nan_at_minus_infinity(error: Any) -> Any:
 # fmt: off
 OPS: list[Op] = [
     Elementwise("relu", "max(x, 0), and NaN for NaN", lambda x: np.maximum(x, 0),
-                lambda g, y, x: ops.where(ops.exceeds(x, 0), g, 0), kinds=REALS, continuity=Continuity.KINKED, family="activation"),
+                lambda g, y, x: ops.where(ops.exceeds(x, 0), g, 0), kinds=REALS, continuity=Continuity.KINKED,
+                family="activation"),
     Elementwise("sigmoid", "1 / (1 + e⁻ˣ)", _sigmoid, lambda g, y, x: g * y * (1 - y),
                 formula=lambda m, x: 1 / (1 + m.exp(-x)), error=_sigmoid_error, family="activation",
                 decomposition=lambda x: ops.reciprocal(ops.exp(-x) + 1)),

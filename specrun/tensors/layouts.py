@@ -50,7 +50,7 @@ def store(values: Array, layout: Layout) -> Storage:
     else:
         order = axis_order(layout, len(shape))
         buffer = _aligned(math.prod(shape), values)
-        view = buffer.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+        view = buffer.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
     view[...] = values
     return Storage(buffer, view, offset)
 
