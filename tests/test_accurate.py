@@ -235,7 +235,7 @@ def test_errors_carried_across_poles_periods_and_overflow(dtype, data, compute):
     results = run_all(
         f"matrix: {{s: 'range(4)'}}\nseed: $s\ninputs: {{x: {operand}, y: {operand}}}\ncompute: {compute}"
     )
-    assert [result.message for result in results if result.failed] == []
+    assert [result.message for result in results if result.is_wrong] == []
 
 
 def test_a_float64_product_may_be_contracted():

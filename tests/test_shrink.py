@@ -208,8 +208,7 @@ def script_text(case, backend, **details):
     """As if the case had failed at its first element."""
     result = run_case(case, backend)
     index = [0] * case.program.output_types[0].rank
-    result.checks[0] |= {"status": "failed", "mismatches": [{"index": index}]}
-    result.message = details.get("message", "")
+    result.checks[0] |= {"status": "failed", "mismatches": [{"index": index}], **details}
     script = script_for(case, backend.info, "t")
     # The settings would outlast the test; the backend's own are in force.
     script.settings = list
@@ -230,18 +229,18 @@ def test_a_script_computes_what_the_backend_does_and_accepts_a_right_result(test
 
 
 @pytest.mark.parametrize(
-    ("kind", "message", "line"),
+    ("kind", "variation", "line"),
     [
-        ("rerun", "", "want = f(x)[0, 0]"),
-        ("layout", "change when x is strided", "as_strided((3, 4), (8, 2), 0)"),
-        ("position", "change when moved by 1 (want", "want = f(x.roll(1, 0))[1, 0]"),
-        ("{batch: [x]}", "", "want = f(x[0:1])[0, 0]"),
+        ("rerun", {"kind": "rerun"}, "want = f(x)[0, 0]"),
+        ("layout", {"kind": "layout", "input": "x", "layout": "strided"}, "as_strided((3, 4), (8, 2), 0)"),
+        ("position", {"kind": "position", "shift": 1, "inputs": ["x"], "along_rows": True}, "f(x.roll(1, 0))[1, 0]"),
+        ("{batch: [x]}", {"kind": "batch"}, "want = f(x[0:1])[0, 0]"),
     ],
 )
-def test_the_script_of_an_invariant_makes_the_second_call(kind, message, line):
+def test_the_script_of_an_invariant_makes_the_second_call(kind, variation, line):
     pytest.importorskip("torch")
     (case,) = load(spec("cumsum(x)", f"{{invariant: [{kind}]}}", x=X))
-    text, _ = script_text(case, backend_named("torch"), message=message)
+    text, _ = script_text(case, backend_named("torch"), variation=variation)
     assert line in text
     exec(text, {})
 

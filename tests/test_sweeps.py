@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import backend_named, cli, kernels, load, run_one
 
+from specrun.checks.error_statistics import ErrorStatistics
 from specrun.checks.mismatches import MAP_CELLS
 from specrun.cli import main
 from specrun.engine.judge import run_case
@@ -14,7 +15,7 @@ from specrun.numerics.convert import bits_of, from_bits, narrow, widen
 from specrun.numerics.formats import FLOAT32, dtype_of
 from specrun.ops import OPS
 from specrun.program import oracle
-from specrun.sweep import curves, plan, running
+from specrun.sweep import curves, plan
 from specrun.sweep.curves import ROW
 
 UNARY = [
@@ -140,8 +141,8 @@ def test_it_agrees_on_pairs(dtype, compute, monkeypatch):
 
 @pytest.mark.parametrize("op", ["exp", "sin", "erf", "floor", "sigmoid", "log"])
 def test_the_screen_settles_most_elements(op, monkeypatch):
-    sizes, census = [], running.take_census
-    monkeypatch.setattr(running, "take_census", lambda *x: sizes.append(x[3].size) or census(*x))
+    sizes, add_elements = [], ErrorStatistics.add_elements
+    monkeypatch.setattr(ErrorStatistics, "add_elements", lambda *x: sizes.append(x[4].size) or add_elements(*x))
     result = run_case(over_all_kinds_of_rows(f"{op}(x)"), backend_named("numpy"))
     assert result.outcome == "passed"
     # The rows that cross from one binade of the input to the next make up a tenth.

@@ -1,34 +1,22 @@
-"""What a check is, what it reads from a spec, and the verdict that it gives."""
+"""What a check is, and what it reads from a spec."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, NoReturn, Protocol, Self
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self
 
+from specrun.checks.findings import Findings
+from specrun.checks.scripting import Failure
+from specrun.checks.streaming import Streaming, Stretch
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict
 from specrun.numerics.formats import DType, TensorType
 from specrun.tensors.tensor import TensorSpec
 
-Status = Literal["passed", "failed", "inconclusive", "not applied"]
-
-
-@dataclass(slots=True)
-class Verdict:
-    status: Status
-    message: str = ""
-    """Why it did not pass; for a pass, a note on how little it shows."""
-    elements: int | None = None
-    """How many values were compared."""
-    wrong: int | None = None
-    max_ulp: float | None = None
-    details: dict[str, Any] | None = None
-    """Plain data for the results file and the reports."""
-    detects: float | None = None
-    """The smallest uniform relative error that would have failed."""
-
-
-def verdict(holds: bool, otherwise: str) -> Verdict:
-    return Verdict("passed") if holds else Verdict("failed", otherwise)
+type Target = str | TensorSpec | None
+"""What an output is compared with: another value that the backend computed, a tensor, or None for the oracle's."""
+type TensorWriter = Callable[[TensorSpec], Any]
+"""Gives a tensor as the plain data of a spec."""
 
 
 class Arguments(Protocol):
@@ -71,19 +59,75 @@ class Subject(NamedTuple):
         return self.values[self.output]
 
 
+class Concern(Enum):
+    """What a check is about, and so what the shrinker may change in a case that fails it."""
+
+    VALUES = auto()
+    """It would hold for a correct backend on other inputs and shapes too."""
+    SHAPES = auto()
+    """Its arguments fit these shapes only."""
+    PROGRAM = auto()
+    """Its arguments fit this very program only."""
+
+
 class Check(ABC):
-    """Checks are frozen dataclasses. `Unsupported` from `judge` means that the check is not applied."""
+    """One key of `expect`. A subclass is a frozen dataclass with a `key`, `read` and `judge`.
+
+    Everything else has a default, with which the check can be run, swept, shrunk and written to a spec.
+    """
 
     key: ClassVar[str]
     per_output: ClassVar[bool] = True
     """It is read and judged once for each output that it covers, not once for the case."""
+    expects_rejection: ClassVar[bool] = False
+    """It is asked about an exception of the backend's, which would otherwise fail the case."""
+    concern: ClassVar[Concern] = Concern.VALUES
+    streaming: ClassVar[Streaming] = Streaming.NEVER
+    findings: ClassVar[type[Findings]] = Findings
+    """What it keeps of a streamed sweep."""
+    splits: ClassVar[bool] = True
+    """A failure in part of a sweep is a failure of the whole, so shards may divide a sweep among them."""
 
     @classmethod
     @abstractmethod
-    def read(cls, arguments: Arguments, subject: Subject) -> Self: ...
+    def read(cls, arguments: Arguments, subject: Subject) -> Self:
+        """The check that a spec's arguments describe."""
 
     @abstractmethod
-    def judge(self, trial: Trial, output: str) -> Verdict: ...
+    def judge(self, trial: Trial, output: str) -> Verdict:
+        """The verdict on one output. It may raise `Unsupported`, and the check then counts as not applied."""
+
+    def measure(self, stretch: Stretch, output: str) -> Sequence[Findings]:
+        """Each backend's findings on one block of a sweep, for a check that streams `BY_MEASURE`."""
+        raise NotImplementedError(f"{self.key} streams by measure, and has no measure method")
+
+    def to_spec(self, write_tensor: TensorWriter) -> Any:
+        """The arguments from which `read` gives this check, as plain data in which None means left out.
+
+        By default they are the dataclass's fields, by name.
+        """
+        return {name: None if value == () else value for name, value in vars(self).items()}
+
+    def to_assertion(self, failure: Failure) -> list[str] | None:
+        """Python lines that raise `AssertionError` on the failed result and not on a right one, if there are any."""
+        return None
+
+    def parts(self, inputs: Sequence[TensorSpec]) -> Iterator[Self]:
+        """Checks that each ask one of the several things that this one does."""
+        return iter(())
+
+    def differentiated(self, inputs: Sequence[TensorSpec]) -> list[str]:
+        """The inputs by which it has the backend differentiate the output."""
+        return []
+
+    @property
+    def compared_with(self) -> tuple[Target, ...]:
+        """What it compares the output with, in a check whose spec can say so."""
+        return ()
+
+    def comparing_with(self, targets: Sequence[Target]) -> Self:
+        """The same check with other targets."""
+        return self
 
     @property
     def other_values(self) -> tuple[str, ...]:

@@ -3,19 +3,22 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from specrun.checks.base import Arguments, Check, Subject, Verdict
+from specrun.checks.base import Arguments, Subject, TensorWriter
+from specrun.checks.findings import Mismatches, Places
 from specrun.checks.mismatches import mismatch
-from specrun.checks.targets import Target, names_in, read_targets, stored_values
+from specrun.checks.scripting import Failure
+from specrun.checks.targets import Comparison, read_targets, stored_values
 from specrun.checks.trial import PRECISE, QUICK, Trial
+from specrun.checks.verdict import Verdict
 from specrun.numerics.blocks import BLOCK, spans
 from specrun.numerics.convert import narrow, representable, to_pairs, widen
 from specrun.numerics.formats import FLOAT32, Array, DType, dtype_of
 from specrun.numerics.modes import Rules
-from specrun.numerics.rounding import binade
+from specrun.numerics.rounding import binade, spacing
 from specrun.numerics.ulp import distance, steps_between, ulp_error
 
 _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
@@ -66,6 +69,14 @@ class Tolerance(NamedTuple):
         allowed = allowed.clip(atol, None) if self.either and atol >= 0 else allowed + atol
         return None if np.count_nonzero(gap > allowed) else largest
 
+    def distance_at(self, want: Any, dtype: DType) -> float:
+        """How far a result may be from one finite wide value."""
+        size = np.abs(np.array([want]))
+        if self.ulp is not None:
+            return (self.ulp + 0.5) * (float(spacing(size, dtype.format)[0]) if dtype.inexact else 1.0)
+        relative = self.rtol * float(size[0])
+        return max(self.atol, relative) if self.either else self.atol + relative
+
     def __str__(self) -> str:
         if self.ulp is not None:
             return f"{self.ulp:g} ULP"
@@ -108,19 +119,23 @@ def _read_tolerance(arguments: Arguments, dtype: DType) -> Tolerance:
 
 
 @dataclass(frozen=True)
-class Close(Check):
+class Close(Comparison):
     key = "close"
     tolerance: Tolerance
-    targets: tuple[Target, ...] = (None,)
 
     @classmethod
     def read(cls, arguments: Arguments, subject: Subject) -> Self:
         tolerance = _read_tolerance(arguments, subject.type.dtype)
-        return cls(tolerance, read_targets(arguments.get("to"), subject, same_dtype=tolerance.ulp is not None))
+        return cls(tolerance, targets=read_targets(arguments.get("to"), subject, same_dtype=tolerance.ulp is not None))
 
-    @property
-    def other_values(self) -> tuple[str, ...]:
-        return names_in(self.targets)
+    def to_spec(self, write_tensor: TensorWriter) -> Any:
+        given = self.tolerance
+        bounds = {"rtol": given.rtol, "atol": given.atol, "rule": "either" if given.either else None}
+        return super().to_spec(write_tensor) | (bounds if given.ulp is None else {"ulp": given.ulp})
+
+    def to_assertion(self, failure: Failure) -> list[str] | None:
+        want = self._wanted(failure)
+        return self._asserting(failure, *failure.nearness(want, self.tolerance.distance_at(want, failure.dtype)))
 
     def _wants(self, trial: Trial, output: str, rules: Rules) -> list[Array]:
         """The alternatives, as they are at hand: stored or wide."""
@@ -139,8 +154,8 @@ class Close(Check):
             block, targets, error = got[span], [want[span] for want in wants], None
             if is_plain:
                 as_stored = dtype is FLOAT32 and targets[0].dtype in (np.float32, np.float64)
-                pair = (block, targets[0]) if as_stored else (widen(block), widen(targets[0]))
-                error = self.tolerance.clear_pass(*pair, dtype)
+                result, target = (block, targets[0]) if as_stored else (widen(block), widen(targets[0]))
+                error = self.tolerance.clear_pass(result, target, dtype)
             if error is None:
                 if self._outside(block, targets).any():
                     return None
@@ -163,8 +178,40 @@ def _largest_error(got: Array, wants: list[Array]) -> float:
     return float(errors.max(initial=0.0))
 
 
+@dataclass
+class _Departures(Mismatches):
+    """The findings of `not_close`, which one stretch with an element outside the tolerance satisfies."""
+
+    within: str = ""
+    """The tolerance, once a stretch lay inside it."""
+
+    def add(self, other: Self) -> None:
+        super().add(other)
+        self.within = max(self.within, other.within)
+
+    def _add_failure(self, verdict: Verdict, places: Places) -> None:
+        if verdict.details and "within" in verdict.details:
+            self.within = verdict.details["within"]
+        else:
+            super()._add_failure(verdict, places)
+
+    def conclude(self) -> Verdict:
+        if self.within and not (self.passes or self.wrong or self.reason):
+            return _all_within(self.within, self.elements, self.max_ulp)
+        return super().conclude()
+
+
 class NotClose(Close):
-    key = "not_close"
+    key, findings, splits = "not_close", _Departures, False
+
+    def to_assertion(self, failure: Failure) -> list[str] | None:
+        # Only a NaN or an infinity on one side is the fault of one element.
+        if "within" in failure.details:
+            return None
+        want = self._wanted(failure)
+        if not np.isfinite(want):
+            return self._asserting(failure, *failure.nearness(want, 0.0))
+        return self._asserting(failure, failure.nearness(want, 0.0)[0], "abs(got) < inf")
 
     def judge(self, trial: Trial, output: str) -> Verdict:
         got, wants = trial.outputs[output], list(map(widen, self._wants(trial, output, PRECISE)))
@@ -175,10 +222,10 @@ class NotClose(Close):
         largest = _largest_error(got, wants)
         if outside.any():
             return Verdict("passed", elements=got.size, wrong=0, max_ulp=largest)
-        return all_within(str(self.tolerance), got.size, largest)
+        return _all_within(str(self.tolerance), got.size, largest)
 
 
-def all_within(tolerance: str, elements: int, max_ulp: float) -> Verdict:
+def _all_within(tolerance: str, elements: int, max_ulp: float) -> Verdict:
     """How `not_close` fails when no element is outside."""
     message = f"all {elements:,} elements are within {tolerance}; the largest error is {max_ulp:.4g} ULP"
     return Verdict("failed", message, elements, 0, max_ulp, {"within": tolerance})

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from typing import Self
 
-from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
+from specrun.checks.base import Arguments, Check, Concern, Subject
+from specrun.checks.streaming import Streaming
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict, verdict
 
 
 @dataclass(frozen=True)
 class Engines(Check):
     key, per_output = "engines", False
+    concern, streaming = Concern.PROGRAM, Streaming.BY_VERDICT
     built: int | None
     run: int | None
 

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from specrun.checks.base import Arguments, Check, Subject, Verdict
+from specrun.checks.base import Arguments, Subject, TensorWriter
 from specrun.checks.mismatches import mismatch
-from specrun.checks.targets import Target, names_in, read_targets, stored_values
+from specrun.checks.scripting import Failure
+from specrun.checks.targets import Comparison, read_targets, stored_values
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict
 from specrun.numerics.convert import bits_of, to_pairs, widen
 from specrun.numerics.formats import Array, dtype_of
 
@@ -25,24 +27,26 @@ def differing(got: Array, want: Array, *, exact_nan: bool = False) -> Array:
 
 
 @dataclass(frozen=True)
-class Equal(Check):
+class Equal(Comparison):
     key = "equal"
-    targets: tuple[Target, ...] = (None,)
     exact_nan: bool = False
 
     @classmethod
     def read(cls, arguments: Arguments, subject: Subject) -> Self:
         nan = arguments.get("nan")
         exact = nan is not None and nan.choice(("any", "exact"), "rule for NaN") == "exact"
-        return cls(read_targets(arguments.get("to"), subject, same_dtype=True), exact)
+        return cls(exact, targets=read_targets(arguments.get("to"), subject, same_dtype=True))
 
-    @property
-    def other_values(self) -> tuple[str, ...]:
-        return names_in(self.targets)
+    def to_spec(self, write_tensor: TensorWriter) -> Any:
+        return super().to_spec(write_tensor) | {"nan": "exact" if self.exact_nan else None}
+
+    def to_assertion(self, failure: Failure) -> list[str]:
+        return self._asserting(failure, *failure.nearness(self._wanted(failure), 0.0, zeros_differ=True))
 
     def judge(self, trial: Trial, output: str) -> Verdict:
         got, wants = trial.outputs[output], [stored_values(target, trial, output) for target in self.targets]
         wrong = reduce(np.logical_and, (differing(got, want, exact_nan=self.exact_nan) for want in wants))
         if not wrong.any():
             return Verdict("passed", elements=got.size, wrong=0, max_ulp=0.0)
-        return mismatch(trial, output, wrong, widen(wants[0]), "differ" + " from all alternatives" * (len(wants) > 1))
+        headline = "differ from all alternatives" if len(wants) > 1 else "differ"
+        return mismatch(trial, output, wrong, widen(wants[0]), headline)

@@ -4,15 +4,18 @@ Both sides are tables with a row for each cotangent and a column for each direct
 these are unit vectors, and the table is the Jacobian; beyond, they are random. A complex number counts as two reals.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
-from specrun.checks.base import Arguments, Check, Subject, Verdict
+from specrun.checks.base import Arguments, Check, Subject
 from specrun.checks.mismatches import SHOWN
+from specrun.checks.streaming import Streaming
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict
 from specrun.errors import ContractError
 from specrun.numerics.convert import narrow
 from specrun.numerics.formats import Array, TensorType
@@ -21,7 +24,7 @@ from specrun.ops import OPS
 from specrun.program import oracle
 from specrun.program.builder import retyped
 from specrun.program.graph import Program
-from specrun.tensors.tensor import Tensor
+from specrun.tensors.tensor import Tensor, TensorSpec
 
 WHOLE_JACOBIAN = 4096
 _COTANGENTS, _DENSE_DIRECTIONS, _SINGLE_DIRECTIONS = 4, 4, 12
@@ -31,7 +34,7 @@ _SMOOTH = Rules(precise=False, smooth=True)
 
 @dataclass(frozen=True)
 class Gradient(Check):
-    key = "gradient"
+    key, streaming = "gradient", Streaming.BY_VERDICT
     wrt: tuple[str, ...] | None = None
     """None for every float input that is not constant."""
     rtol: float | None = None
@@ -45,6 +48,12 @@ class Gradient(Check):
         wrt, rtol, atol = map(arguments.get, ("wrt", "rtol", "atol"))
         names = tuple(dict.fromkeys(x.choice(floats, "float input") for x in wrt.one_or_many())) if wrt else None
         return cls(names, rtol.tolerance() if rtol else None, atol.tolerance() if atol else None)
+
+    def differentiated(self, inputs: Sequence[TensorSpec]) -> list[str]:
+        return list(self.wrt or (x.name for x in inputs if x.dtype.inexact and not x.constant))
+
+    def parts(self, inputs: Sequence[TensorSpec]) -> Iterator[Self]:
+        return (replace(self, wrt=(name,)) for name in self.differentiated(inputs))
 
     def judge(self, trial: Trial, output: str) -> Verdict:
         call = trial.call

@@ -1,31 +1,43 @@
 """`invariant`: the bits do not change when nothing but the circumstances does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from specrun.backends.base import Call
-from specrun.checks.base import Arguments, Check, Subject, Verdict
+from specrun.checks.base import Arguments, Check, Subject, TensorWriter
 from specrun.checks.equal import differing
 from specrun.checks.mismatches import mismatch
+from specrun.checks.scripting import Failure
+from specrun.checks.streaming import Streaming
 from specrun.checks.trial import QUICK, Trial, checked_outputs
+from specrun.checks.verdict import Verdict
 from specrun.errors import RejectedError
 from specrun.numerics.convert import widen
 from specrun.numerics.formats import Array
 from specrun.program import oracle
 from specrun.program.builder import retyped
 from specrun.tensors.layouts import LAYOUTS, is_plain
+from specrun.tensors.tensor import TensorSpec
 
-Variation = tuple[str, Array]
-"""What was changed, and the output that came of it, arranged as the first one."""
 _RERUNS = 2
+
+
+class Variation(NamedTuple):
+    """A change of circumstances, and what came of it."""
+
+    words: str
+    output: Array
+    """Arranged as the first one."""
+    particulars: dict[str, Any]
+    """What it takes to make the change again."""
 
 
 @dataclass(frozen=True)
 class Invariant(Check):
-    key = "invariant"
+    key, streaming = "invariant", Streaming.BY_VERDICT
     kinds: tuple[str, ...]
     batch: tuple[str, ...] = ()
 
@@ -42,14 +54,41 @@ class Invariant(Check):
                     item.fail(f"the inputs of a batch and {subject.output} must have the same first axis")
         return cls(tuple(kinds) or arguments.fail("name at least one of rerun, layout, position and batch"), batch)
 
+    def to_spec(self, write_tensor: TensorWriter) -> Any:
+        return [{"batch": self.batch} if kind == "batch" else kind for kind in self.kinds]
+
+    def parts(self, inputs: Sequence[TensorSpec]) -> Iterator[Self]:
+        return (replace(self, kinds=(kind,), batch=self.batch if kind == "batch" else ()) for kind in self.kinds)
+
+    def to_assertion(self, failure: Failure) -> list[str] | None:
+        script, index, setup = failure.script, failure.index, []
+        arguments = dict(zip(script.names, failure.inputs, strict=True))
+        match failure.details["variation"]:
+            case {"kind": "layout", "input": name, "layout": layout}:
+                variable, spec = next((key, x) for key, x in arguments.items() if x.name == name)
+                call, setup = script.calling(), script.tensor(variable, spec._replace(layout=layout))
+            case {"kind": "position", "shift": shift, "inputs": moved, "along_rows": True}:
+                call = script.calling([script.rolled(k, shift) if x.name in moved else k for k, x in arguments.items()])
+                index = ((index[0] + shift) % len(failure.trial.outputs[failure.output]), *index[1:])
+            case {"kind": "batch"}:
+                row = f"[{index[0]}:{index[0] + 1}]"
+                call = script.calling([key + row if x.name in self.batch else key for key, x in arguments.items()])
+                index = (0, *index[1:])
+            case {"kind": "rerun"}:
+                call = script.calling()
+            case _:
+                return None
+        return failure.asserting(failure.element(call=call, index=index), "str(got) == str(want)", setup)
+
     def judge(self, trial: Trial, output: str) -> Verdict:
         got, compared = trial.outputs[output], 0
         for kind in self.kinds:
             count = 0
-            for change, other in getattr(self, f"_{kind}")(trial, output):
+            for words, other, particulars in getattr(self, f"_{kind}")(trial, output):
                 count += 1
                 if (wrong := differing(got, other)).any():
-                    return mismatch(trial, output, wrong, widen(other), f"change {change} (want is the changed value)")
+                    headline, variation = f"change {words} (want is the changed value)", {"kind": kind, **particulars}
+                    return mismatch(trial, output, wrong, widen(other), headline, variation=variation)
             if not count:
                 return Verdict("inconclusive", f"this case offers no way to vary the {kind}")
             compared += count * got.size
@@ -57,7 +96,7 @@ class Invariant(Check):
 
     def _rerun(self, trial: Trial, output: str) -> Iterator[Variation]:
         for _ in range(_RERUNS):
-            yield "on a second run", checked_outputs(trial.asked, trial.call)[output]
+            yield Variation("on a second run", checked_outputs(trial.asked, trial.call)[output], {})
 
     def _layout(self, trial: Trial, output: str) -> Iterator[Variation]:
         inputs = trial.call.inputs
@@ -68,7 +107,8 @@ class Invariant(Check):
                 changed = (*inputs[:position], replace(tensor, layout=layout), *inputs[position + 1 :])
                 call = trial.call._replace(inputs=changed)
                 if not same and trial.asked.lacks(call) is None:
-                    yield f"when {tensor.name} is {layout}", checked_outputs(trial.asked, call)[output]
+                    other = checked_outputs(trial.asked, call)[output]
+                    yield Variation(f"when {tensor.name} is {layout}", other, {"input": tensor.name, "layout": layout})
 
     def _position(self, trial: Trial, output: str) -> Iterator[Variation]:
         """Rotate the elements of an elementwise program, or the rows of another, and rotate the result back."""
@@ -82,7 +122,9 @@ class Invariant(Check):
                 inputs = [x.holding(np.roll(x.values, shift, axis)) if x.name in names else x for x in call.inputs]
                 moved = call._replace(inputs=tuple(inputs))
                 if _oracle_agrees(moved, output, np.roll(trial.reference(output, QUICK), shift, axis)):
-                    yield f"when moved by {shift}", np.roll(checked_outputs(trial.asked, moved)[output], -shift, axis)
+                    other = np.roll(checked_outputs(trial.asked, moved)[output], -shift, axis)
+                    particulars = {"shift": shift, "inputs": names, "along_rows": axis == 0 or got.ndim == 1}
+                    yield Variation(f"when moved by {shift}", other, particulars)
                     break
 
     def _batch(self, trial: Trial, output: str) -> Iterator[Variation]:
@@ -99,7 +141,7 @@ class Invariant(Check):
         for row, alone in calls.items():
             other = got.copy()
             other[row] = checked_outputs(trial.asked, alone)[output][0]
-            yield f"when row {row} is computed alone", other
+            yield Variation(f"when row {row} is computed alone", other, {})
 
 
 def _oracle_agrees(call: Call, output: str, expected: Array) -> bool:

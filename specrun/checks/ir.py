@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from specrun.backends.descriptors import dialect_of
-from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
+from specrun.checks.base import Arguments, Check, Concern, Subject
+from specrun.checks.streaming import Streaming
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict, verdict
 
 _SHOWN_LINES = 40
 
@@ -13,6 +15,7 @@ _SHOWN_LINES = 40
 @dataclass(frozen=True)
 class Ir(Check):
     key, per_output = "ir", False
+    concern, streaming = Concern.PROGRAM, Streaming.BY_VERDICT
     contains: tuple[str, ...]
     lacks: tuple[str, ...]
     dialect: str | None

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from specrun.checks.base import Verdict
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict
 from specrun.numerics.convert import narrow, show_bits, show_hex, show_value, widen
 from specrun.numerics.formats import Array, dtype_of
 from specrun.numerics.ulp import ulp_error
@@ -52,7 +52,7 @@ def mismatch(
     if not shown[0]["inputs"]:
         lines += [f"input {x.name} = {_summary(x.values)}" for x in trial.call.inputs]
     details |= {"mismatches": shown, "shape": list(got.shape), "error_map": error_map(wrong), "cause": cause}
-    return Verdict("failed", "\n".join(lines), got.size, places.size, float(errors.max()), details)
+    return Verdict("failed", "\n".join(lines), got.size, places.size, float(errors.max()), details, headline=headline)
 
 
 def describe(element: Array) -> dict[str, str]:

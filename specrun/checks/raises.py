@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from specrun.checks.base import Arguments, Check, Subject, Verdict, verdict
+from specrun.checks.base import Arguments, Check, Subject
+from specrun.checks.scripting import Failure
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict, verdict
 
 
 @dataclass(frozen=True)
 class Raises(Check):
-    key, per_output = "raises", False
+    key, per_output, expects_rejection = "raises", False, True
     kind: str | None = None
     match: str | None = None
 
@@ -23,6 +25,16 @@ class Raises(Check):
             except (re.error, OverflowError, RecursionError) as error:
                 match.fail(f"this is no regular expression: {error}")
         return cls(kind.choice(("shape", "dtype", "value"), "kind") if kind else None, match.text() if match else None)
+
+    def to_assertion(self, failure: Failure) -> list[str]:
+        return [
+            "try:",
+            f"    got = {failure.script.calling()}",
+            "except Exception as error:",
+            "    print(error)",
+            "else:",
+            '    raise AssertionError(f"the call should be refused, and gives {got}")',
+        ]
 
     def judge(self, trial: Trial, output: str) -> Verdict:
         if trial.error is None:

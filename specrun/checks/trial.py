@@ -24,6 +24,8 @@ class Trial:
     seed: int = 0
     rows: tuple[str, ...] = ()
     """The names of the table's rows."""
+    swept: str | None = None
+    """The first `each` input of a sweep that is judged at once."""
     _references: dict[Rules, list[Array]] = field(default_factory=dict)
     _estimates: dict[Rules, list[Estimate]] = field(default_factory=dict)
 

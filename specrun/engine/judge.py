@@ -6,13 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from specrun.backends.base import Backend, Call
-from specrun.checks.accurate import Accurate
 from specrun.errors import Unsupported
 from specrun.judging.memory import too_large
 from specrun.judging.result import Result
 from specrun.judging.verdicts import Judged, conclude, gated, stop, tried
 from specrun.spec.case import Case, Expectation
-from specrun.sweep.census import statistics_of
 from specrun.sweep.plan import Part, Task, is_streamed, swept_input
 from specrun.sweep.running import run_part
 from specrun.sweep.sweeping import Sweep
@@ -50,14 +48,8 @@ def _judge_case(case: Case, backend: Backend) -> Judged:
     if reason := too_large(case, backend.info):
         raise Unsupported(reason)
     call = Call(case.program, tuple(build(spec, case.seed) for spec in case.inputs), case.mode)
-    trial, judged = tried(case, backend, call, applied)
-    if (swept := swept_input(case)) is not None:
-        for (check, output, *_), verdict in judged:
-            if isinstance(check, Accurate) and verdict.details is not None:
-                tally = statistics_of(check, trial, output, swept.name)
-                verdict.details["sweep"] = tally.statistics()
-                verdict.max_ulp = None if verdict.max_ulp is None else tally.max_ulp
-    return judged + left_out
+    swept = swept_input(case)
+    return tried(case, backend, call, applied, swept.name if swept else None)[1] + left_out
 
 
 def judge(case: Case, backend: Backend, expectations: Sequence[Expectation], inputs: tuple[Tensor, ...]) -> Judged:

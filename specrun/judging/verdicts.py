@@ -7,9 +7,8 @@ from typing import Any
 from specrun.backends.base import Backend, BackendInfo, Call
 from specrun.backends.requirements import gate
 from specrun.checks import CHECKS
-from specrun.checks.base import Verdict
-from specrun.checks.raises import Raises
 from specrun.checks.trial import Trial, checked_outputs
+from specrun.checks.verdict import Verdict
 from specrun.errors import SpecrunError, Unsupported
 from specrun.judging.result import Result
 from specrun.spec.case import Case, Expectation
@@ -25,23 +24,25 @@ def gated(case: Case, info: BackendInfo) -> tuple[list[Expectation], Judged]:
     return [x for x, why in reasons if not why], [(x, Verdict("not applied", why)) for x, why in reasons if why]
 
 
-def tried(case: Case, backend: Backend, call: Call, expectations: Sequence[Expectation]) -> tuple[Trial, Judged]:
-    """Make the call, and ask each check."""
+def tried(
+    case: Case, backend: Backend, call: Call, expectations: Sequence[Expectation], swept: str | None = None
+) -> tuple[Trial, Judged]:
+    """Make the call, and ask each check. `swept` names the first `each` input of a sweep that is judged at once."""
     if lack := backend.lacks(call):
         raise Unsupported(f"{backend.info.base or backend.info.name} lacks {lack}")
-    trial = Trial(call, {}, backend.info.traits, backend, seed=case.seed, rows=case.rows)
+    trial = Trial(call, {}, backend.info.traits, backend, seed=case.seed, rows=case.rows, swept=swept)
     with backend.configured(case.mode):
         try:
             trial.outputs = checked_outputs(backend, call)
         except Exception as error:
-            if isinstance(error, Unsupported) or not any(isinstance(x.check, Raises) for x in expectations):
+            if isinstance(error, Unsupported) or not any(x.check.expects_rejection for x in expectations):
                 raise
             trial.error = error
         return trial, [(x, ask(x, trial)) for x in expectations]
 
 
 def ask(expectation: Expectation, trial: Trial) -> Verdict:
-    if trial.error is not None and not isinstance(expectation.check, Raises):
+    if trial.error is not None and not expectation.check.expects_rejection:
         return Verdict("not applied", "the backend rejected the call")
     try:
         return expectation.check.judge(trial, expectation.output)
@@ -88,7 +89,7 @@ def _entry(key: str, output: str, verdict: Verdict) -> dict[str, Any]:
 def _labelled(key: str, output: str, verdict: Verdict) -> str:
     if not verdict.message:
         return ""
-    subject = f"{key} of {output}" if CHECKS[key].per_output else key
+    subject = f"{key} of {output}" if key not in CHECKS or CHECKS[key].per_output else key
     match verdict.status:
         case "not applied":
             return f"{key} is not applied: {verdict.message}"

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from specrun.checks.base import Verdict
 from specrun.checks.shape import HasShape
 from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict
 from specrun.engine.worker import Runner
 from specrun.numerics.convert import narrow, widen
 from specrun.numerics.formats import Array, DType, TensorType

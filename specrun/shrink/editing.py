@@ -1,13 +1,10 @@
 """Making one case from another."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from specrun.checks.close import Close
-from specrun.checks.equal import Equal
-from specrun.checks.targets import Target
+from specrun.checks.base import Target
 from specrun.numerics.formats import Array, dtype_of
 from specrun.ops.symbol import Symbol
 from specrun.program.builder import Builder, retyped
@@ -58,12 +55,9 @@ def with_outputs(case: Case, inputs: Sequence[TensorSpec], builder: Builder, out
 
 
 def targets_of(case: Case) -> tuple[Target, ...]:
-    check = case.expectations[0].check
-    return check.targets if isinstance(check, Close | Equal) else ()
+    return case.expectations[0].check.compared_with
 
 
 def with_targets(case: Case, targets: Sequence[Target]) -> Case:
     first, *others = case.expectations
-    if not isinstance(first.check, Close | Equal):
-        return case
-    return case._replace(expectations=(first._replace(check=replace(first.check, targets=tuple(targets))), *others))
+    return case._replace(expectations=(first._replace(check=first.check.comparing_with(targets)), *others))

@@ -1,13 +1,8 @@
 """Fewer and freer checks: one that states no values of its own lets the inputs change."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 from specrun.backends.base import BackendInfo
 from specrun.backends.requirements import gate
 from specrun.checks.accurate import Accurate
-from specrun.checks.gradient import Gradient
-from specrun.checks.invariant import Invariant
 from specrun.judging.result import Result
 from specrun.judging.symptom import failed_check
 from specrun.shrink.editing import builder_for, targets_of, with_outputs, with_targets
@@ -29,22 +24,12 @@ def keep_one_check(search: Search) -> bool:
     # A crash or an exception needs no particular check, unless it is the check that provokes it.
     plain = () if failed_check(search.result) or case.program.rejection else case.program.output_names
     choices = *(Expectation(Accurate(), output) for output in plain), *case.expectations
-    parts = (part for x in choices for part in _parts(x, case))
+    parts = (x._replace(check=part) for x in choices for part in (*x.check.parts(case.inputs), x.check))
     if not search.take_first(case._replace(expectations=(part,)) for part in parts):
         return False
     if search.case.expectations[0].check.per_output:
         search.take(_without_other_outputs(search.case))
     return True
-
-
-def _parts(expectation: Expectation, case: Case) -> Iterator[Expectation]:
-    check = expectation.check
-    if isinstance(check, Invariant):
-        yield from (expectation._replace(check=replace(check, kinds=(kind,))) for kind in check.kinds)
-    if isinstance(check, Gradient):
-        names = check.wrt or [x.name for x in case.inputs if x.dtype.inexact and not x.constant]
-        yield from (expectation._replace(check=replace(check, wrt=(name,))) for name in names)
-    yield expectation
 
 
 def _without_other_outputs(case: Case) -> Case:

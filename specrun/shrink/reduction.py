@@ -6,10 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from specrun.backends.base import BackendInfo
-from specrun.checks.engines import Engines
-from specrun.checks.flops import Flops
-from specrun.checks.ir import Ir
-from specrun.checks.shape import HasShape
+from specrun.checks.base import Concern
 from specrun.judging.result import Result
 from specrun.shrink.editing import holding, targets_of, values_of, with_inputs
 from specrun.shrink.expectations import free_the_check, keep_one_check, suspects
@@ -78,13 +75,13 @@ def _reduce(search: Search) -> None:
 
 def _moves(search: Search) -> list[Callable[[Search], None]]:
     case = search.case
-    if case.program.rejection or isinstance(case.expectations[0].check, Ir | Engines):
+    if case.program.rejection or case.expectations[0].check.concern is Concern.PROGRAM:
         # These checks are about this very program, and any other would fail them.
         return [plain_storage]
     if search.hold_to_reference() == "failed":
         # The spec expects what the oracle does not give, so nothing can say what other inputs should give.
         stated = any(isinstance(target, TensorSpec) for target in targets_of(case))
-        is_about_shapes = isinstance(case.expectations[0].check, HasShape | Flops)
+        is_about_shapes = case.expectations[0].check.concern is Concern.SHAPES
         can_be_cut = not is_about_shapes and (case.program.elementwise or not stated)
         return [plain_storage, *[smaller_shapes] * can_be_cut]
     free_the_check(search)

@@ -4,21 +4,12 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import yaml
 
-from specrun.checks.accurate import Accurate
-from specrun.checks.base import Check
-from specrun.checks.close import Close
-from specrun.checks.equal import Equal
-from specrun.checks.flops import Flops
-from specrun.checks.invariant import Invariant
-from specrun.checks.shape import HasShape
-from specrun.checks.targets import Target
 from specrun.numerics.convert import show_hex, show_value
-from specrun.numerics.formats import DTYPES, Array
+from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode
 from specrun.ops import OPS
 from specrun.ops.parameters import REQUIRED
@@ -108,7 +99,7 @@ class SpecText:
         if case.mode != Mode():
             yield f"    mode: {_yaml(_mode(case.mode))}"
         check, output, *_ = case.expectations[0]
-        entry = {check.key: self._arguments(check), "output": output if check.per_output else None}
+        entry = {check.key: check.to_spec(self._tensor), "output": output if check.per_output else None}
         yield f"    expect:\n      - {_yaml(entry)}"
 
     def _tensor(self, spec: TensorSpec) -> dict[str, Any]:
@@ -135,26 +126,6 @@ class SpecText:
             return {"file": file}
         return {"values": _Bare(listed(values, show_value))} if as_numbers else {"bits": _Bare(listed(values, _hex))}
 
-    def _target(self, targets: Sequence[Target]) -> Any:
-        each = [self._tensor(x) if isinstance(x, TensorSpec) else x or "reference" for x in targets]
-        return each[0] if len(each) == 1 else {"any_of": each}
-
-    def _arguments(self, check: Check) -> Any:
-        if isinstance(check, Accurate):
-            return _accurate(check)
-        if isinstance(check, Equal):
-            return {"to": self._target(check.targets), "nan": "exact" if check.exact_nan else None}
-        if isinstance(check, Close):
-            given = check.tolerance
-            bounds = {"rtol": given.rtol, "atol": given.atol, "rule": "either" if given.either else None}
-            return {"to": self._target(check.targets), **(bounds if given.ulp is None else {"ulp": given.ulp})}
-        if isinstance(check, Invariant):
-            return [{"batch": check.batch} if kind == "batch" else kind for kind in check.kinds]
-        if isinstance(check, HasShape | Flops):
-            return check.shape if isinstance(check, HasShape) else check.count
-        # The fields of the other checks are named as their keys.
-        return {key: None if value == () else value for key, value in asdict(check).items()}  # type: ignore[call-overload]
-
 
 def _compute_lines(program: Program, definitions: dict[str, str]) -> list[str]:
     source = _Compute([*program.input_names, *program.output_names], definitions)
@@ -169,20 +140,6 @@ def _compute_lines(program: Program, definitions: dict[str, str]) -> list[str]:
 def _mode(mode: Mode) -> dict[str, Any]:
     options = {backend: mode.options_for(backend) for backend, _, _ in mode.options}
     return {"precision": mode.precision, "deterministic": mode.deterministic and None, "options": options or None}
-
-
-def _accurate(check: Accurate) -> dict[str, Any]:
-    accumulator: Any = None
-    if (form := check.accumulator) is not None:
-        names = (name for name, dtype in DTYPES.items() if dtype.kind == "float" and dtype.format == form)
-        accumulator = next(names, {"mantissa_bits": form.mantissa_bits})
-    return {
-        "ulp": check.ulp,
-        "accumulator": accumulator,
-        "intermediates": "float32" if check.wide_intermediates else None,
-        "subnormals": check.subnormals,
-        "algorithm": {True: "transform", False: "direct", None: None}[check.transforms],
-    }
 
 
 def _hex(element: Array) -> str:

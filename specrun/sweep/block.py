@@ -1,11 +1,11 @@
-"""A stretch of a sweep's inputs, and the trials made of some of its elements."""
+"""A stretch of a sweep's inputs."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from specrun.backends.base import Call
+from specrun.checks.streaming import Picks
 from specrun.checks.trial import Trial
 from specrun.numerics.convert import show_hex
 from specrun.numerics.formats import Array, TensorType
@@ -17,12 +17,10 @@ from specrun.sweep.plan import has_stretches, size_of
 from specrun.tensors.each import Each
 from specrun.tensors.tensor import Tensor, TensorSpec, build
 
-Picks = slice | Array
-"""Some elements of a block, by their positions in it."""
 _built_once = lru_cache(maxsize=2)(build)
 
 
-def stretch(spec: TensorSpec, seed: int, start: int, stop: int) -> Array:
+def values_between(spec: TensorSpec, seed: int, start: int, stop: int) -> Array:
     """The stored elements of a flat tensor from one index to another."""
     if not has_stretches(spec):
         return _built_once(spec, seed).values[start:stop]
@@ -42,7 +40,9 @@ def inputs_between(case: Case, start: int, stop: int) -> str:
     ranges = []
     for spec in case.inputs:
         if isinstance(spec.source, Each):
-            first, last = (show_hex(stretch(spec, case.seed, place, place + 1)[0]) for place in (start, stop - 1))
+            first, last = (
+                show_hex(values_between(spec, case.seed, place, place + 1)[0]) for place in (start, stop - 1)
+            )
             ranges.append(f"{spec.name} from {first} to {last}")
     return " and ".join(ranges)
 
@@ -67,16 +67,18 @@ def sample_of(case: Case, count: int) -> Trial:
     """Of about so many inputs from all over the sweep, at even distances. It has no outputs."""
     places = range(0, size_of(case), size_of(case) // count + 1)
     values = [
-        None if spec.type.size == 1 else np.concatenate([stretch(spec, case.seed, at, at + 1) for at in places])
+        None if spec.type.size == 1 else np.concatenate([values_between(spec, case.seed, at, at + 1) for at in places])
         for spec in case.inputs
     ]
     return Trial(call_on(case, values), {}, Traits())
 
 
 class Block:
+    """The inputs of one call of the backend."""
+
     def __init__(self, case: Case, start: int, stop: int) -> None:
         self.case, self.start, self.size = case, start, stop - start
-        self.values = [None if x.type.size == 1 else stretch(x, case.seed, start, stop) for x in case.inputs]
+        self.values = [None if x.type.size == 1 else values_between(x, case.seed, start, stop) for x in case.inputs]
         self.call = call_on(case, self.values)
 
     def oracle(self, picks: Picks) -> Trial:
@@ -87,8 +89,3 @@ class Block:
     def places(self, picks: Picks) -> Array:
         """Where the elements stand in the whole sweep."""
         return (np.arange(picks.start, picks.stop) if isinstance(picks, slice) else picks) + self.start
-
-
-def with_outputs(oracle: Trial, whole: Trial, picks: Picks) -> Trial:
-    """One backend's trial of the picked elements. It shares what the oracle has said, and will say, with others."""
-    return replace(oracle, outputs={name: x[picks] for name, x in whole.outputs.items()}, traits=whole.traits)

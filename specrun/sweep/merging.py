@@ -1,7 +1,7 @@
 """Joining the results of a sweep's parts, from workers or from shards, into the result of the case.
 
 A result of less than a whole sweep has a `part`: the stretches of inputs that it covers, the total, each check's
-tally, and the first error if there was one.
+findings (under `tallies`), and the first error if there was one.
 """
 
 import math
@@ -10,18 +10,30 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from specrun.checks import CHECKS
+from specrun.checks.findings import Findings
 from specrun.errors import UsageError
 from specrun.judging.result import Outcome, Result
 from specrun.judging.verdicts import conclude
 from specrun.sweep.block import inputs_between
 from specrun.sweep.plan import Part, size_of
-from specrun.sweep.tally import Tally
 
-_GRAVITY: tuple[Outcome, ...] = ("crashed", "failed", "skipped")
+_SEVERITY: tuple[Outcome, ...] = ("crashed", "failed", "skipped")
 
 
-def part_record(part: Part, tallies: Sequence[Tally]) -> dict[str, Any]:
-    return {"spans": [[part.start, part.stop]], "total": size_of(part.case), "tallies": list(map(vars, tallies))}
+def part_record(part: Part, findings: Sequence[Findings]) -> dict[str, Any]:
+    """The `part` of a result, from the findings of each of the case's checks, or of none."""
+    named = [_record(x.check.key, x.output, found) for x, found in zip(part.case.expectations, findings, strict=False)]
+    return {"spans": [[part.start, part.stop]], "total": size_of(part.case), "tallies": named}
+
+
+def _record(check: str, output: str, found: Findings) -> dict[str, Any]:
+    return {"check": check, "output": output, **vars(found)}
+
+
+def _findings_type(check: str) -> type[Findings]:
+    """A check that a backend's file added is unknown where results files are merged. Its verdicts add up even so."""
+    return CHECKS[check].findings if check in CHECKS else Findings
 
 
 class Joined:
@@ -29,9 +41,10 @@ class Joined:
 
     def __init__(self) -> None:
         self._spans: list[list[int]] = []
-        self._tallies: list[Tally] = []
+        self._findings: list[tuple[str, str, Findings]] = []
+        """With the key of each check, and its output."""
         self._errors: list[list[Any]] = []
-        """Of the gravest and first: its rank in `_GRAVITY`, its place, and its message."""
+        """Of the most severe and first: its rank in `_SEVERITY`, its place, and its message."""
         self._total, self._seconds = 0, 0.0
 
     @property
@@ -44,31 +57,33 @@ class Joined:
         if result.outcome != "passed":
             where = "" if result.outcome == "skipped" else f"\non {inputs_between(part.case, part.start, part.stop)}"
             first, newline, rest = result.message.partition("\n")
-            record["errors"] = [[_GRAVITY.index(result.outcome), part.start, first + where + newline + rest]]
+            record["errors"] = [[_SEVERITY.index(result.outcome), part.start, first + where + newline + rest]]
         self.add_record(record, result.duration)
 
     def add_record(self, record: dict[str, Any], seconds: float) -> None:
         self._spans += record["spans"]
         self._total, self._seconds = record["total"], self._seconds + seconds
         self._errors = sorted([*self._errors, *record.get("errors", ())])[:1]
-        tallies = [Tally(**fields) for fields in record["tallies"]]
-        self._tallies = self._tallies or [Tally(x.check, x.output, x.total) for x in tallies]
-        for own, other in zip(self._tallies, tallies):
-            own.add(other)
+        if not self._findings:
+            self._findings = [
+                (x["check"], x["output"], _findings_type(x["check"])(x["total"])) for x in record["tallies"]
+            ]
+        for (_, _, own), fields in zip(self._findings, record["tallies"], strict=False):
+            own.add(own.from_record(fields))
 
     def result(self, like: Result, *, keep_part: bool) -> Result:
         """The verdict on the inputs that have been run."""
         result = replace(like, checks=[], elements=None, max_ulp=None, duration=self._seconds, part=None)
-        conclude(result, ((x.check, x.output, x.verdict()) for x in self._tallies))
+        conclude(result, ((check, output, found.conclude()) for check, output, found in self._findings))
         for rank, _, message in self._errors:
-            if result.is_wrong and _GRAVITY[rank] != "skipped":
-                result.outcome, result.message = _GRAVITY[rank], f"{message}\n{result.message}"
+            if result.is_wrong and _SEVERITY[rank] != "skipped":
+                result.outcome, result.message = _SEVERITY[rank], f"{message}\n{result.message}"
             elif not result.is_wrong:
                 result = replace(
-                    result, outcome=_GRAVITY[rank], message=message, checks=[], elements=None, max_ulp=None
+                    result, outcome=_SEVERITY[rank], message=message, checks=[], elements=None, max_ulp=None
                 )
         if keep_part:
-            tallies = list(map(vars, self._tallies))
+            tallies = [_record(*entry) for entry in self._findings]
             result.part = {"spans": sorted(self._spans), "total": self._total, "tallies": tallies}
             result.part["errors"] = self._errors
         return result

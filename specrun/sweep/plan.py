@@ -5,9 +5,7 @@ The cuts depend on the case alone, so that any number of workers, shards or mach
 
 from typing import NamedTuple
 
-from specrun.checks.close import NotClose
-from specrun.checks.flops import Flops
-from specrun.checks.raises import Raises
+from specrun.checks.streaming import Streaming
 from specrun.numerics.blocks import spans
 from specrun.numerics.formats import FLOAT64
 from specrun.program.graph import VJP
@@ -63,7 +61,7 @@ def is_streamed(case: Case) -> bool:
     return (
         all(x.shape == shape for x in (*program.output_types, *gradients))
         and all(x.type.size == 1 or (x.type.shape == shape and has_stretches(x)) for x in case.inputs)
-        and not any(isinstance(x.check, Flops | Raises) for x in case.expectations)
+        and all(x.check.streaming is not Streaming.NEVER for x in case.expectations)
     )
 
 
@@ -84,12 +82,12 @@ def _starts(case: Case) -> range:
 
 
 def is_split(case: Case, shards: int) -> bool:
-    """Whether each shard takes some of its parts. A part cannot tell that `not_close` has failed."""
+    """Whether each shard takes some of its parts."""
     return (
         shards > 1
         and is_streamed(case)
         and len(_starts(case)) >= shards
-        and not any(isinstance(x.check, NotClose) for x in case.expectations)
+        and all(x.check.splits for x in case.expectations)
     )
 
 

@@ -2,7 +2,7 @@
 
 A block is cut into rows. Every result is compared with a value that is within `SLACK` of the oracle's, and is settled
 if its error is below a limit that the oracle's own intervals at the ends of its row admit with room to spare. All
-other elements go to the census, which alone can fail one. So do those that the statistics depend on: the largest
+other elements are left to the check, which alone can fail one. So are those that the statistics depend on: the largest
 error of each binade, and errors too near half an ULP to tell.
 """
 
@@ -13,6 +13,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from specrun.checks.measurement import undecided
+from specrun.checks.streaming import Scale, Screened
 from specrun.numerics.blocks import spans
 from specrun.numerics.convert import bits_of, narrow, widen
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array
@@ -27,10 +28,8 @@ from specrun.program import oracle
 from specrun.program.graph import Program
 from specrun.sweep import curves
 from specrun.sweep.block import Block
-from specrun.sweep.census import Scale
 from specrun.sweep.curves import PROBES, ROW, SLACK
 from specrun.sweep.plan import swept_input
-from specrun.sweep.tally import Tally
 from specrun.tensors.each import Each
 
 # How a row's values are found: not at all; from a polynomial; by angle addition; from the oracle.
@@ -43,6 +42,7 @@ _COMPOSITE_SHARE = 0.45
 
 
 def is_screened(program: Program, rules: Rules) -> bool:
+    """Whether the program is one op on floats of at most 32 bits, for which there is a fast path."""
     *constants, step = program.steps or (None,)
     if step is None or step.body is not None or isinstance(OPS[step.op], Expanded) or len(program.outputs) > 1:
         return False
@@ -142,47 +142,51 @@ class Screen:
             bits, wanted = bits - bits_of(self._inputs[0][rows]), self._offsets[rows]
         return bool((bits.min(1) == wanted).all() and (bits.max(1) == wanted).all())
 
-    def sift(self, sieves: Sequence[Sieve]) -> None:
+    def apply(self, outputs: Sequence[Array]) -> list[Screened]:
         """Compare each backend's results with the values, which are computed once."""
+        backends = [_Results(self, got) for got in outputs]
         buffers = np.empty((2, _ROWS_AT_ONCE, ROW))
         for run in _runs(self.kinds, self._units, self._patterns):
             kind, unit, has_pattern = self.kinds[run.start], self._units[run.start], self._patterns[run.start]
             for stretch in spans(run.start, run.stop, _PATTERNED_ROWS_AT_ONCE):
                 others = []
-                for sieve in sieves:
-                    if has_pattern and self._follows_pattern(sieve.got[stretch], stretch):
-                        sieve.settle_pattern(stretch)
+                for results in backends:
+                    if has_pattern and self._follows_pattern(results.got[stretch], stretch):
+                        results.settle_pattern(stretch)
                     else:
-                        others.append(sieve)
+                        others.append(results)
                 for rows in spans(stretch.start, stretch.stop, _ROWS_AT_ONCE) if others and kind else ():
                     if kind == _DIRECT:
-                        self._sift_directly(others, rows)
+                        self._compare_directly(others, rows)
                     else:
-                        self._sift_curve(others, kind, float(unit), rows, buffers[:, : rows.stop - rows.start])
+                        self._compare_with_curve(others, kind, float(unit), rows, buffers[:, : rows.stop - rows.start])
+        return [results.finish() for results in backends]
 
-    def _sift_directly(self, sieves: Sequence[Sieve], rows: slice) -> None:
+    def _compare_directly(self, backends: Sequence[_Results], rows: slice) -> None:
         values = self._values([x[rows] if x.size > 1 else x for x in self._inputs])
-        for sieve in sieves:
-            sieve.settle(rows, ulp_error(sieve.got[rows].astype(np.float64), values, self.dtype), 1.0)
+        for results in backends:
+            results.settle(rows, ulp_error(results.got[rows].astype(np.float64), values, self.dtype), 1.0)
 
-    def _sift_curve(self, sieves: Sequence[Sieve], kind: int, unit: float, rows: slice, buffers: Array) -> None:
+    def _compare_with_curve(
+        self, backends: Sequence[_Results], kind: int, unit: float, rows: slice, buffers: Array
+    ) -> None:
         values, powers = buffers[0], None
         if kind == _SMOOTH:
             np.matmul(self._coefficients[rows], curves.POWERS, out=values)
         else:
             powers = curves.waves(self.op.name, self._phases[rows], unit, self.dtype.format, values)
             unit = 2.0**-self.dtype.format.mantissa_bits
-        for sieve in sieves:
+        for results in backends:
             errors = buffers[1]
-            errors[...] = sieve.got[rows]
+            errors[...] = results.got[rows]
             errors -= values
             np.abs(errors, out=errors)
             if powers is not None:
                 errors /= powers
-            sieve.settle(rows, errors, unit)
+            results.settle(rows, errors, unit)
 
 
-class Sieve:
+class _Results:
     """What the screen has settled of one backend's results."""
 
     def __init__(self, screen: Screen, got: Array) -> None:
@@ -219,8 +223,7 @@ class Sieve:
                 largest = errors[each_row, columns]
         self._columns[rows], self._largest[rows] = columns, largest / ulp
 
-    def finish(self, tally: Tally) -> Array:
-        """Count the settled elements. The answer is the positions of all the others, in order."""
+    def finish(self) -> Screened:
         screen, is_left = self._screen, self._largest < 0
         worst = np.array([run.start + self._largest[run].argmax() for run in _runs(screen.binades)])
         worst = worst[~is_left[worst]]
@@ -228,12 +231,11 @@ class Sieve:
         in_left_row = np.append(is_left, False)[doubtful // ROW]
         whole_rows = (np.flatnonzero(is_left)[:, None] * ROW + np.arange(ROW)).ravel()
         left = np.sort(np.concatenate([doubtful[~in_left_row], whole_rows]), kind="stable")
-        tally.elements += screen.block.size - left.size
-        tally.correctly_rounded += self._correctly_rounded - int(np.count_nonzero(self._largest[worst] < 0.5))
-        if screen.undecided.any():
-            settled = ROW - np.bincount(left // ROW, minlength=screen.rows)[: screen.rows]
-            tally.undecided += int(settled[screen.undecided].sum())
-        return left
+        correctly_rounded = self._correctly_rounded - int(np.count_nonzero(self._largest[worst] < 0.5))
+        if not screen.undecided.any():
+            return Screened(left, correctly_rounded, 0)
+        settled = ROW - np.bincount(left // ROW, minlength=screen.rows)[: screen.rows]
+        return Screened(left, correctly_rounded, int(settled[screen.undecided].sum()))
 
 
 def _runs(*labels: Array) -> Iterator[slice]:
