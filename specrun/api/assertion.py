@@ -1,28 +1,18 @@
 """`specrun.assert_accurate`: the `accurate` check inside any test."""
 
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from specrun.backends.base import Call
-from specrun.backends.foreign import host_array, traits_of
-from specrun.checks.accurate import Accurate
-from specrun.checks.trial import Trial
+from specrun.api.verdict import OPTIONS, assert_outputs
+from specrun.backends.foreign import host_array
 from specrun.errors import InvalidValueError, UsageError
 from specrun.numerics.formats import TensorType, type_of
-from specrun.numerics.modes import PRECISIONS, Mode
-from specrun.ops.parameters import one_of
 from specrun.program.compute import read_compute
 from specrun.program.graph import Program
-from specrun.spec.cursor import Cursor
 from specrun.spec.matrix import Combination
-from specrun.spec.nodes import Fields, LocatedError, Mark, Node, text_at
-from specrun.tensors.independence import origin_of
-from specrun.tensors.tensor import Tensor
-
-_OPTIONS = ("ulp", "accumulator", "intermediates", "subnormals", "algorithm")
+from specrun.spec.nodes import LocatedError
 
 
 def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> None:
@@ -33,36 +23,16 @@ def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> None:
     as well when the bounds are too wide to tell, since that is no pass.
     """
     __tracebackhide__ = True
-    options = {key: inputs.pop(key) for key in (*_OPTIONS, "precision") if key in inputs and not _is_array(inputs[key])}
+    options = {key: inputs.pop(key) for key in OPTIONS if key in inputs and not _is_array(inputs[key])}
     outputs = list(got) if isinstance(got, tuple | list) else [got]
     try:
         with np.errstate(all="ignore"):
             arrays = {name: host_array(value) for name, value in inputs.items() if _is_array(value)}
             plain = "".join(f"{name} = {_source(value)}\n" for name, value in inputs.items() if name not in arrays)
             program = _program(plain + _dedented(compute), tuple((name, type_of(x)) for name, x in arrays.items()))
-            tensors = tuple(Tensor(name, arrays[name], origin_of(arrays[name])) for name in program.input_names)
-            mode = Mode(one_of(*PRECISIONS)(options.pop("precision", "ieee")))
-            results = dict(zip(program.output_names, map(host_array, outputs)))
-            trial = Trial(Call(program, tensors, mode), results, traits_of(outputs[0]))
-            fault = _first_fault(trial, len(outputs), _check(options))
+            return assert_outputs(program, arrays, outputs, options)
     except (InvalidValueError, LocatedError) as error:
         raise UsageError(getattr(error, "cause", str(error))) from None
-    if fault:
-        raise AssertionError(fault)
-
-
-def _first_fault(trial: Trial, count: int, check: Accurate) -> str | None:
-    program = trial.call.program
-    if count != len(program.outputs):
-        return f"got {count} array(s) for the outputs {', '.join(program.output_names)}"
-    for name, wanted in zip(program.output_names, program.output_types):
-        if (found := type_of(trial.outputs[name])) != wanted:
-            return f"{name} is {found}, and should be {wanted}"
-        if (verdict := check.judge(trial, name)).status != "passed":
-            return (
-                f"{name} {'is not accurate' if verdict.status == 'failed' else 'cannot be judged'}: {verdict.message}"
-            )
-    return None
 
 
 def _is_array(value: Any) -> bool:
@@ -88,14 +58,3 @@ def _program(text: str, inputs: tuple[tuple[str, TensorType], ...]) -> Program:
     if computation.rejection is not None:
         raise InvalidValueError(str(computation.rejection))
     return computation.program()
-
-
-def _check(options: Mapping[str, Any]) -> Accurate:
-    def node(value: Any) -> Node:
-        if not isinstance(value, Mapping):
-            return text_at(Mark(1, 1), str(getattr(value, "__name__", value)))
-        fields = Fields({key: node(item) for key, item in value.items()})
-        fields.mark = Mark(1, 1)
-        return fields
-
-    return Accurate.read(Cursor(node(options), Combination())) if options else Accurate()
