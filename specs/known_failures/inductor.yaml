@@ -12,44 +12,24 @@ failures:
     intermittent: true
     ids: specs/conversion/quantization.yaml::*quantize[*-per_block]
 
-  - reason: nextafter of 16-bit values takes a float32 step, which is then rounded away.
-    backend: inductor
-    ids:
-      - specs/elementwise/binary.yaml::special[nextafter-*float16]
-      - specs/elementwise/binary.yaml::range[nextafter-*float16-*]
-  - reason: nextafter of 16-bit values takes a float32 step, which is then rounded away.
-    backend: inductor
-    intermittent: true
-    ids: specs/elementwise/binary.yaml::*[nextafter-*float16*]
-
   - reason: In vector code remainder is x − floor(x / y) · y, which is inexact and can overflow.
     backend: inductor
     intermittent: true
     ids: specs/elementwise/binary.yaml::*[remainder-*]
 
-  - reason: In vector code expm1 is exp(x) − 1 and atanh is log((1 + x) / (1 − x)) / 2, which cancel near 0.
+  - reason: In vector code atanh is log((1 + x) / (1 − x)) / 2, which cancels near 0.
     backend: inductor
     intermittent: true
     ids:
-      - specs/elementwise/unary.yaml::special[expm1-*]
       - specs/elementwise/unary.yaml::special[atanh-*]
-      - specs/elementwise/unary.yaml::range[expm1-*-subnormal]
-      - specs/elementwise/unary.yaml::range[expm1-*-tiny]
-      - specs/elementwise/unary.yaml::range[expm1-*-below_one]
       - specs/elementwise/unary.yaml::range[atanh-*-subnormal]
       - specs/elementwise/unary.yaml::range[atanh-*-tiny]
       - specs/elementwise/unary.yaml::range[atanh-*-below_one]
-      - specs/elementwise/unary.yaml::l*[expm1-float32-*]
-      - specs/elementwise/unary.yaml::l*[expm1-float64-*]
       - specs/elementwise/unary.yaml::l*[atanh-float32-*]
       - specs/elementwise/unary.yaml::l*[atanh-float64-*]
-      - specs/elementwise/unary.yaml::nan[expm1-float32-*]
-      - specs/elementwise/unary.yaml::nan[expm1-float64-*]
       - specs/elementwise/unary.yaml::nan[atanh-float32-*]
       - specs/elementwise/unary.yaml::nan[atanh-float64-*]
-      - specs/elementwise/unary.yaml::signed_zero[expm1-*]
       - specs/elementwise/unary.yaml::signed_zero[atanh-*]
-      - specs/sweeps/unary.yaml::every_*[expm1-*]
       - specs/sweeps/unary.yaml::every_*[atanh-*]
 
   - reason: In vector code erf has an absolute error, which is all of a small result.
@@ -65,7 +45,7 @@ failures:
       - specs/elementwise/unary.yaml::nan[erf-float32-*]
       - specs/sweeps/unary.yaml::every_*[erf-*]
 
-  - reason: sinh, cosh and acosh overflow early in vector code.
+  - reason: sinh and cosh overflow early in vector code.
     link: https://github.com/pytorch/pytorch/issues/48641
     backend: inductor
     intermittent: true
@@ -74,10 +54,8 @@ failures:
       - specs/elementwise/unary.yaml::range[cosh-*-exp_overflows]
       - specs/elementwise/unary.yaml::range[sinh-*-large]
       - specs/elementwise/unary.yaml::range[cosh-*-large]
-      - specs/elementwise/unary.yaml::range[acosh-*-huge]
-      - specs/elementwise/unary.yaml::special[acosh-*]
       - specs/sweeps/unary.yaml::every_*[sinh-bfloat16]
-      - specs/sweeps/unary.yaml::every_*[*cosh-bfloat16]
+      - specs/sweeps/unary.yaml::every_*[cosh-bfloat16]
 
   - reason: fmod gives NaN when the quotient overflows.
     backend: inductor
@@ -89,19 +67,18 @@ failures:
       - specs/elementwise/binary.yaml::range[fmod-*-overflow]
       - specs/elementwise/binary.yaml::range[fmod-*-far_apart]
 
+  - reason: In vector code over 8-bit integers, min and argmin see zeros in the lanes that hold no data.
+    link: https://github.com/pytorch/pytorch/issues/191499
+    backend: inductor
+    intermittent: true
+    ids: specs/reduction/extremes.yaml::ties[argmin-*int8-*-axis1]
+
   - reason: sign(NaN) is 0.
     backend: inductor
     ids:
       - specs/elementwise/unary.yaml::special[sign-*]
       - specs/elementwise/unary.yaml::nan[sign-*]
       - specs/sweeps/unary.yaml::every_value[sign-*]
-
-  - reason: Casts from float64 to 16 bits round twice, through float32.
-    backend: inductor
-    ids:
-      - specs/conversion/cast.yaml::cast_midpoints[float64-*float16]
-      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-below]
-      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-above]
 
   - reason: Attention gives 0 for a query that holds NaN, when there are few keys.
     link: https://github.com/pytorch/pytorch/issues/141128

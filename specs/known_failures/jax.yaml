@@ -12,13 +12,6 @@ failures:
     intermittent: true
     ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
 
-  - reason: From 4,096 elements on, max and min lose a NaN.
-    backend: jax
-    ids:
-      - specs/reduction/extremes.yaml::nan[max-float32-n4096-*]
-      - specs/reduction/extremes.yaml::nan[max-float64-n4096-*]
-      - specs/reduction/extremes.yaml::nan[min-*-n4096-*]
-
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
     backend: jax
     ids:
@@ -68,16 +61,6 @@ failures:
       - specs/sweeps/activations.yaml::every_value[silu-float8_e4m3fn]
       - specs/sweeps/activations.yaml::every_value_of_tanh_gelu[float8_e4m3fn]
 
-  - reason: A broadcast divisor becomes a reciprocal, which overflows or is flushed where the quotient is ordinary.
-    backend: jax
-    ids:
-      - specs/elementwise/binary.yaml::range[divide-*-huge]
-      - specs/elementwise/binary.yaml::range[divide-float16-subnormal]
-  - reason: A broadcast divisor becomes a reciprocal, which overflows or is flushed where the quotient is ordinary.
-    backend: jax
-    intermittent: true
-    ids: specs/elementwise/binary.yaml::range[divide-*-far_apart]
-
   - reason: cbrt of a subnormal is negative.
     backend: jax
     link: https://github.com/jax-ml/jax/issues/37761
@@ -86,23 +69,13 @@ failures:
       - specs/elementwise/unary.yaml::range[cbrt-float32-subnormal]
       - specs/sweeps/unary.yaml::every_float32[cbrt-float32]
 
-  - reason: atan2 of two subnormals is NaN.
-    backend: jax
-    ids:
-      - specs/elementwise/binary.yaml::special[atan2-bfloat16]
-      - specs/elementwise/binary.yaml::special[atan2-float32]
-      - specs/elementwise/binary.yaml::range[atan2-bfloat16-subnormal]
-      - specs/elementwise/binary.yaml::range[atan2-float32-subnormal]
-
-  - reason: A subnormal intermediate is flushed in remainder, asin and complex division, though the result is normal.
+  - reason: A subnormal intermediate is flushed in remainder and complex division, though the result is normal.
     backend: jax
     ids:
       - specs/elementwise/binary.yaml::special[remainder-bfloat16]
       - specs/elementwise/binary.yaml::special[remainder-float32]
       - specs/elementwise/binary.yaml::special[remainder-float64]
-      - specs/sweeps/unary.yaml::every_value[asin-bfloat16]
-      - specs/sweeps/unary.yaml::every_float32[asin-float32]
-  - reason: A subnormal intermediate is flushed in remainder, asin and complex division, though the result is normal.
+  - reason: A subnormal intermediate is flushed in remainder and complex division, though the result is normal.
     backend: jax
     intermittent: true
     ids:
@@ -112,86 +85,17 @@ failures:
       - specs/elementwise/binary.yaml::range[remainder-bfloat16-far_apart]
       - specs/elementwise/binary.yaml::range[remainder-float32-far_apart]
       - specs/elementwise/binary.yaml::range[remainder-float64-far_apart]
-      - specs/elementwise/unary.yaml::range[asin-bfloat16-tiny]
-      - specs/elementwise/unary.yaml::range[asin-float32-tiny]
-      - specs/elementwise/unary.yaml::range[asin-float64-tiny]
       - specs/elementwise/complex.yaml::wide_range[*-divide-tiny]
 
-  - reason: exp2 is exp(x · ln 2), so its error grows with x.
-    backend: jax
-    ids:
-      - specs/elementwise/unary.yaml::range[exp2-*-moderate]
-      - specs/elementwise/unary.yaml::range[exp2-*-exp_overflows]
-      - specs/elementwise/unary.yaml::range[exp2-bfloat16-large]
-      - specs/elementwise/unary.yaml::range[exp2-float32-large]
-      - specs/elementwise/unary.yaml::range[exp2-float64-large]
-      - specs/sweeps/unary.yaml::every_value[exp2-*float16]
-      - specs/sweeps/unary.yaml::every_value[exp2-float8_e5m2]
-      - specs/sweeps/unary.yaml::every_float32[exp2-float32]
-
-  - reason: The errors of sinh, cosh and erfc grow with x, to hundreds of ULP.
-    backend: jax
-    ids:
-      - specs/elementwise/unary.yaml::range[sinh-float32-moderate]
-      - specs/elementwise/unary.yaml::range[sinh-float32-exp_overflows]
-      - specs/elementwise/unary.yaml::range[sinh-float32-large]
-      - specs/elementwise/unary.yaml::range[sinh-float64-moderate]
-      - specs/elementwise/unary.yaml::range[sinh-float64-exp_overflows]
-      - specs/elementwise/unary.yaml::range[sinh-float64-large]
-      - specs/elementwise/unary.yaml::range[cosh-float32-moderate]
-      - specs/elementwise/unary.yaml::range[cosh-float32-exp_overflows]
-      - specs/elementwise/unary.yaml::range[cosh-float32-large]
-      - specs/elementwise/unary.yaml::range[cosh-float64-moderate]
-      - specs/elementwise/unary.yaml::range[cosh-float64-exp_overflows]
-      - specs/elementwise/unary.yaml::range[cosh-float64-large]
-      - specs/elementwise/unary.yaml::range[erfc-float32-moderate]
-      - specs/elementwise/unary.yaml::range[erfc-float64-moderate]
-      - specs/elementwise/unary.yaml::range[erfc-float64-large]
-      - specs/sweeps/unary.yaml::every_float32[sinh-float32]
-      - specs/sweeps/unary.yaml::every_float32[cosh-float32]
-      - specs/sweeps/unary.yaml::every_float32[erfc-float32]
-
-  - reason: expm1, sinh, float64 cbrt and tanh, and complex cosh are a few ULP over their budgets on a few inputs.
+  - reason: float64 cbrt and tanh, and complex cosh are a few ULP over their budgets on a few inputs.
     backend: jax
     intermittent: true
     ids:
-      - specs/elementwise/unary.yaml::range[expm1-float32-tiny]
-      - specs/elementwise/unary.yaml::range[expm1-float32-below_one]
-      - specs/elementwise/unary.yaml::range[expm1-float64-below_one]
-      - specs/elementwise/unary.yaml::range[sinh-float32-below_one]
-      - specs/elementwise/unary.yaml::range[sinh-float64-below_one]
       - specs/elementwise/unary.yaml::range[tanh-float64-moderate]
       - specs/elementwise/unary.yaml::range[cbrt-float64-*]
       - specs/elementwise/unary.yaml::l*[cbrt-float64-*]
-      - specs/elementwise/unary.yaml::l*[expm1-float32-*]
-      - specs/elementwise/unary.yaml::l*[expm1-float64-*]
-      - specs/elementwise/unary.yaml::l*[sinh-float32-*]
-      - specs/elementwise/unary.yaml::l*[sinh-float64-*]
       - specs/elementwise/unary.yaml::nan[cbrt-float64-*]
-      - specs/elementwise/unary.yaml::nan[expm1-float32-*]
-      - specs/elementwise/unary.yaml::nan[sinh-float32-*]
       - specs/elementwise/complex.yaml::unary[complex64-*-cosh]
-      - specs/sweeps/unary.yaml::every_float32[expm1-float32]
-
-  - reason: float64 log1p is over 100 ULP off near −0.41, and with it atanh and the complex logarithm.
-    backend: jax
-    versions: "<0.11.2"
-    intermittent: true
-    ids:
-      - specs/elementwise/unary.yaml::range[log1p-float64-below_one]
-      - specs/elementwise/unary.yaml::range[atanh-float64-below_one]
-      - specs/elementwise/unary.yaml::l*[atanh-float64-*]
-      - specs/elementwise/unary.yaml::nan[atanh-float64-*]
-      - specs/elementwise/complex.yaml::unary[complex128-*-log]
-
-  - reason: float32 exp is 4 ULP off just below overflow.
-    backend: jax
-    versions: "<0.11.2"
-    intermittent: true
-    ids:
-      - specs/elementwise/unary.yaml::range[exp-float32-exp_overflows]
-      - specs/elementwise/unary.yaml::range[expm1-float32-exp_overflows]
-      - specs/sweeps/unary.yaml::every_float32[exp-float32]
 
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
     backend: jax:cuda
@@ -213,9 +117,3 @@ failures:
     backend: jax:cuda
     intermittent: true
     ids: specs/attention/attention.yaml::attention_size[float16-one_key-*]
-
-  - reason: In bfloat16, the gradient by a matrix that a batch shares rounds its partial sums.
-    backend: jax
-    versions: ">=0.11"
-    intermittent: true
-    ids: specs/matmul/accuracy.yaml::matmul_gradient[bfloat16-broadcast]

@@ -9,13 +9,6 @@ failures:
       - specs/elementwise/unary.yaml::nan[sign-*]
       - specs/sweeps/unary.yaml::every_*[sign-*float*]
 
-  - reason: Casts from float64 to 16 bits round twice, through float32.
-    backend: torch
-    ids:
-      - specs/conversion/cast.yaml::cast_midpoints[float64-*float16]
-      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-below]
-      - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-above]
-
   - reason: sinh and cosh overflow early in vector code.
     link: https://github.com/pytorch/pytorch/issues/48641
     backend: torch
