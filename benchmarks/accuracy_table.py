@@ -5,7 +5,8 @@ from typing import Any
 
 from harness import ROOT
 
-from specrun.engine.session import Session, Settings
+from specrun.engine.session import Session
+from specrun.engine.settings import Settings
 from specrun.ops import OPS
 from specrun.spec.loader import load_bytes
 

@@ -4,7 +4,8 @@ from functools import partial
 
 from harness import ROOT, best_times
 
-from specrun.engine.session import Session, Settings
+from specrun.engine.session import Session
+from specrun.engine.settings import Settings
 from specrun.spec.loader import load_bytes
 
 WORK = {

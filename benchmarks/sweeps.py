@@ -14,7 +14,8 @@ from unittest import mock
 
 from harness import ROOT, best_times, report
 
-from specrun.engine.session import Session, Settings
+from specrun.engine.session import Session
+from specrun.engine.settings import Settings
 from specrun.ops import OPS
 from specrun.spec.loader import load_bytes
 

@@ -61,4 +61,11 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'specrun' has no attribute {name!r}")
-    return getattr(import_module(f"specrun.{_HOMES.get(name, 'errors')}"), name)
+    if name not in _HOMES:
+        return getattr(import_module("specrun.errors"), name)
+    from specrun.numerics.environment import own_arithmetic
+
+    # Modules compute constants, such as a format's smallest subnormal, as they are imported.
+    with own_arithmetic():
+        globals()[name] = found = getattr(import_module(f"specrun.{_HOMES[name]}"), name)
+    return found

@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 RejectionKind = Literal["shape", "dtype", "value"]
+LFS_POINTER = b"version https://git-lfs"
+"""How a file begins that Git LFS has not fetched."""
+LFS_CAUSE = "this is a Git LFS pointer, not the file itself; fetch it with git lfs pull"
 
 
 class SpecrunError(Exception):
@@ -17,6 +20,10 @@ class UsageError(SpecrunError):
 
 class BackendUnavailableError(UsageError):
     """The chosen backend cannot run here."""
+
+
+class NothingSelectedError(UsageError):
+    """The options select no case at all."""
 
 
 class Problem(NamedTuple):

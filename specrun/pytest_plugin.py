@@ -7,38 +7,29 @@ from typing import Any
 
 import pytest
 
+from specrun.options import OPTIONS, Option
+
 _RUNNER, _STATUS = "specrun-runner", "specrun-status"
+_MOST_BYTES = 16 << 20
 
 
-def _at_least(least: float, kind: Callable[[str], float]) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not kind(text) >= least:
-            raise ArgumentTypeError(f"expected at least {least}")
-        return kind(text)
+def _reader(option: Option) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            return option.read(text)
+        except ValueError as error:
+            raise ArgumentTypeError(error) from None
 
-    return number
-
-
-def _report_file(text: str) -> Path:
-    """If the report's name is forgotten, the argument that comes next must not be written over."""
-    if text.lower().endswith((".yaml", ".yml", ".py")) or Path(text).is_dir():
-        raise ArgumentTypeError(f"{text} looks like something to test, so no report is written over it")
-    return Path(text)
+    return read
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add, count = parser.getgroup("specrun", "specs of tensor arithmetic").addoption, _at_least(1, int)
-    add("--specrun-backend", action="append", metavar="NAME", help="a backend; repeatable (default: numpy)")
-    add("--specrun-slow", action="store_true", help="include cases tagged slow")
-    add("--specrun-sample", type=count, metavar="N", help="a repeatable choice of N cases from each test")
-    add("--specrun-seed", type=_at_least(0, int), metavar="N", help="the seed of all random inputs")
-    add("--specrun-jobs", type=count, metavar="N", help="workers (default: one to a core or GPU)")
-    add("--specrun-timeout", type=_at_least(0.001, float), metavar="SECONDS", help="the limit for one case")
-    add("--specrun-in-process", action="store_true", help="no workers, for a debugger")
-    add("--specrun-known-failures", action="append", type=Path, metavar="FILE", help="failures to expect")
-    add("--specrun-no-known-failures", action="store_true", help="expect no failure, not even the bundled ones")
-    add("--specrun-results", type=_report_file, metavar="FILE", help="write the results as JSON lines")
-    add("--specrun-html", type=_report_file, metavar="FILE", help="write a report as one offline page")
+    group = parser.getgroup("specrun", "specs of tensor arithmetic")
+    for name, option in OPTIONS.items():
+        if option.in_pytest:
+            action = "append" if option.repeatable else "store" if option.metavar else "store_true"
+            value = {"type": _reader(option), "metavar": option.metavar} if option.metavar else {}
+            group.addoption(f"--specrun-{name.replace('_', '-')}", action=action, help=option.help, **value)
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
@@ -79,15 +70,17 @@ def pytest_testnodedown(node: Any) -> None:
 
 
 def _is_spec(file: Path) -> bool:
+    """A look at its words comes first, so that other YAML files cost no import."""
     try:
         with file.open("rb") as stream:
-            if b"specrun" not in stream.read(16 << 20).replace(b"\0", b""):
-                return False
+            words = stream.read(_MOST_BYTES).replace(b"\0", b"").lower()
     except OSError:
         return False
-    from specrun.spec.nodes import top_level_keys
+    if b"specrun" not in words and not (b"compute" in words and b"inputs" in words):
+        return False
+    from specrun.spec.nodes import is_spec
 
-    return "specrun" in top_level_keys(file)
+    return is_spec(file)
 
 
 def _status(config: pytest.Config) -> Any:

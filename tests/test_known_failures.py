@@ -8,7 +8,8 @@ import pytest
 from support import cli, write_spec
 
 import specrun
-from specrun.engine.known import Entry, read_entries
+from specrun.engine.known import Index
+from specrun.engine.known_file import Entry, read_entries
 from specrun.spec.bundled import bundled
 from specrun.spec.loader import load_file
 
@@ -82,22 +83,22 @@ def test_a_pass_is_no_news_where_a_fault_is_intermittent(known):
 )
 def test_the_backends_that_a_name_covers(name, backend, by_own, by_bundled):
     info = specrun.BackendInfo(backend)
-    assert [Entry(("*",), "why", (name,), bundled=x).is_for(info) for x in (False, True)] == [by_own, by_bundled]
+    assert [Entry(("*",), "why", (name,), folder=x).is_for(info) for x in (Path(), None)] == [by_own, by_bundled]
 
 
 def test_a_bundled_entry_excuses_only_the_catalogue(tmp_path):
-    entry, copy = Entry(("specs/bf16/*",), "why", bundled=True), tmp_path / "specs/bf16/arithmetic.yaml"
+    index, copy = Index([Entry(("specs/bf16/*",), "why", folder=None)]), tmp_path / "specs/bf16/arithmetic.yaml"
     copy.parent.mkdir(parents=True)
     shutil.copy(bundled("specs") / "bf16/arithmetic.yaml", copy)
-    assert entry.lists(load_file(copy)[0])
-    assert not entry.lists(load_file(write_spec(tmp_path, SPEC, name="specs/bf16/mine.yaml"))[0])
+    assert index.listing(load_file(copy)[0])
+    assert not index.listing(load_file(write_spec(tmp_path, SPEC, name="specs/bf16/mine.yaml"))[0])
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("failures: []", "1:1: .*specrun_known_failures: 1"),
-        ("specrun_known_failures: 2", "format 1"),
+        ("failures: []", "1:1: .*specrun_known_failures: 2"),
+        ("specrun_known_failures: 3", "format 1 to 2"),
         (f"{HEAD}- {{id: a, reason: b}}", "3:4: .*did you mean 'ids'"),
         (f"{HEAD}- {{ids: a}}\n- {{reason: b}}", "3:3: .*'reason'.*\n.*4:3: .*'ids'"),
         (f"{HEAD}- {{ids: a, reason: b, versions: 2.9}}", "range"),

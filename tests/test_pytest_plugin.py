@@ -149,6 +149,6 @@ def test_a_project_without_specs_pays_nothing(pytester):
 
     def test_modules():
         loaded = {name for name in sys.modules if name.split(".")[0] in ("specrun", "numpy", "yaml", "click")}
-        assert loaded == {"specrun", "specrun.version", "specrun.pytest_plugin"}
+        assert loaded == {"specrun", "specrun.version", "specrun.options", "specrun.pytest_plugin"}
     """)
     pytester.runpytest_subprocess().assert_outcomes(passed=1)

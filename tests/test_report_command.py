@@ -100,7 +100,7 @@ def test_runs_on_other_backends_merge_and_the_same_run_twice_does_not(report, tm
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format":1', '"format":2', ":1:1: this is no line of a results file: this release reads format 1, not 2"),
+        ('"format":2', '"format":3', ":1:1: this is no line of a results file: this release reads up to format 2"),
         ('"outcome":"passed"', '"outcome":"fine"', ":3:1:"),
         ('"id":"t.yaml::a"', '"id":7', "id cannot be 7"),
         ('"versions"', '"other"', "the key 'versions' is missing"),

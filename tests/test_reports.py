@@ -144,7 +144,7 @@ def test_a_run_writes_its_results_and_junit(tmp_path):
     done = cli(write_spec(tmp_path, tests).name, "-j", 1, "--seed", 7, *outputs, cwd=tmp_path)
     assert done.returncode == 1, done.stderr
     header, backend, *cases, end = map(json.loads, (tmp_path / "r.jsonl").read_text().splitlines())
-    assert (header["format"], header["seed"], end["complete"]) == (1, 7, True)
+    assert (header["format"], header["seed"], end["complete"]) == (2, 7, True)
     assert backend["versions"]["numpy"] and backend["device"] == "cpu" and backend["threads"] >= 1
     assert [(x["type"], x["id"], x["outcome"]) for x in cases] == [
         ("case", "t.yaml::right", "passed"),

@@ -92,7 +92,7 @@ def test_run_from_a_script_without_a_main_guard(project):
 
 
 def test_workers_need_posix(project, monkeypatch):
-    monkeypatch.setattr("specrun.engine.worker._IS_POSIX", False)
+    monkeypatch.setattr("specrun.engine.process._IS_POSIX", False)
     with pytest.raises(specrun.UsageError, match="--in-process"):
         specrun.run()
     assert len(specrun.run(in_process=True)) == 3

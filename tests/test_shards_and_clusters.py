@@ -15,7 +15,8 @@ import pytest
 from support import cli, load, write_spec
 
 import specrun
-from specrun.engine.session import Session, Settings
+from specrun.engine.session import Session
+from specrun.engine.settings import Settings
 from specrun.engine.shards import selection_digest, share_of
 from specrun.errors import UsageError
 from specrun.report.jsonl import read_results

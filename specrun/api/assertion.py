@@ -3,11 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from specrun.api.verdict import OPTIONS, assert_outputs
 from specrun.backends.foreign import host_array
 from specrun.errors import InvalidValueError, UsageError
+from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.formats import TensorType, type_of
 from specrun.program.compute import read_compute
 from specrun.program.graph import Program
@@ -26,7 +25,7 @@ def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> None:
     options = {key: inputs.pop(key) for key in OPTIONS if key in inputs and not _is_array(inputs[key])}
     outputs = list(got) if isinstance(got, tuple | list) else [got]
     try:
-        with np.errstate(all="ignore"):
+        with own_arithmetic():
             arrays = {name: host_array(value) for name, value in inputs.items() if _is_array(value)}
             plain = "".join(f"{name} = {_source(value)}\n" for name, value in inputs.items() if name not in arrays)
             program = _program(plain + _dedented(compute), tuple((name, type_of(x)) for name, x in arrays.items()))

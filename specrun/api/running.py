@@ -2,63 +2,55 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any, Unpack
 
-from specrun.engine.session import DEFAULT_TIMEOUT, Session, Settings
-from specrun.errors import UsageError
+from specrun.engine.session import Session
+from specrun.engine.settings import Settings
+from specrun.errors import UsageError, did_you_mean
 from specrun.judging.result import Result
+from specrun.numerics.environment import own_arithmetic
+from specrun.options import RUNNING, SELECTING, Name, RunOptions
 from specrun.spec.selection import Selection
 
-PathLike = str | os.PathLike[str]
 
-
-def run(
-    *paths: PathLike | Sequence[PathLike],
-    backend: PathLike | Sequence[PathLike] = "numpy",
-    keyword: str | None = None,
-    tags: str | Sequence[str] = (),
-    slow: bool = False,
-    sample: int | None = None,
-    seed: int | None = None,
-    jobs: int | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
-    in_process: bool = False,
-    known_failures: PathLike | Sequence[PathLike] | bool = True,
-    shard: tuple[int, int] | None = None,
-    scheduler: str | None = None,
-) -> list[Result]:
+def run(*paths: Name | Sequence[Name], **options: Unpack[RunOptions]) -> list[Result]:
     """Run files, folders or ids as the command line does, and return the results in the order of the cases.
 
-    `known_failures` names files to use besides the bundled ones; False uses none. It raises `UsageError` for a bad
-    spec, for a backend that is not available, and if no case is selected, since an empty list would look like a pass.
+    The keywords are the command line's options: `backend`, `keyword`, `tags`, `slow`, `sample`, `seed`, `jobs`,
+    `timeout`, `in_process`, `shard`, `scheduler` and `known_failures`. The last names files to use besides the
+    bundled ones; False uses none.
+
+    Raises `UsageError` for a bad spec, for a backend that is not available, and if no case is selected, since an empty
+    list would look like a pass.
     """
-    for name, value, least in (("jobs", jobs, 1), ("sample", sample, 1), ("seed", seed, 0), ("timeout", timeout, 1e-3)):
-        if value is not None and not value >= least:
-            raise UsageError(f"{name} must be at least {least}, not {value}")
-    if not _texts(backend):
-        raise UsageError("name at least one backend")
-    files = [] if isinstance(known_failures, bool) else list(map(Path, _texts(known_failures)))
-    settings = Settings(
-        _texts(backend),
-        jobs,
-        timeout=timeout,
-        in_process=in_process,
-        known_failures=files,
-        bundled_known_failures=known_failures is not False,
-        seed=seed,
-        shard=shard,
-        scheduler=scheduler,
-    )
-    with Session(settings) as session:
-        targets = [target for path in paths for target in _texts(path)]
-        plan = session.plan(Selection(targets, keyword, _texts(tags), slow, sample, seed).cases())
+    checked = _checked(dict(options))
+    selection = Selection.from_options([target for path in paths for target in _texts(path)], checked)
+    with Session(Settings.from_options(checked)) as session, own_arithmetic():
+        plan = session.plan(selection.cases())
         if not any(plan.values()):
             raise UsageError("no case is selected")
         results = {(result.backend, case.id): result for case, result in session.run(plan)}
     return [results[name, case.id] for name, cases in plan.items() for case in cases]
 
 
-def _texts(given: PathLike | Sequence[PathLike]) -> list[str]:
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    """The options as the command line would give them."""
+    if isinstance(known := options.get("known_failures"), bool):
+        options |= {"known_failures": (), "no_known_failures": not known or options.get("no_known_failures")}
+    declared = SELECTING | RUNNING
+    for name, value in options.items():
+        if name not in declared:
+            raise TypeError(f"run() got an unexpected keyword argument {name!r}{did_you_mean(name, declared)}")
+        try:
+            options[name] = _texts(value) if declared[name].repeatable else declared[name].checked(value)
+        except ValueError as error:
+            raise UsageError(f"{name} {error}") from None
+    if options.get("backend") == []:
+        raise UsageError("name at least one backend")
+    return options
+
+
+def _texts(given: Name | Sequence[Name]) -> list[str]:
     items = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     if not all(isinstance(item, str | os.PathLike) for item in items):
         raise UsageError('expected a name or a path; workers load kernels from their file, so give backend="FILE.py"')

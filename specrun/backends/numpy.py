@@ -10,6 +10,7 @@ from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import BackendInfo, Call
 from specrun.errors import ContractError, Unsupported
 from specrun.numerics.convert import narrow, widen
+from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.formats import Array, type_of
 from specrun.numerics.modes import NARROWED_FORMATS, Mode, Rules
 from specrun.ops import OPS
@@ -44,6 +45,7 @@ class NumpyBackend(ArrayBackend):
             raise ContractError(f"a result is a {type(array).__name__}, not a NumPy array")
         return np.asarray(array)
 
+    @own_arithmetic()
     def apply(self, step: Step, operands: list[Any]) -> Sequence[Array]:
         operands = [None if operand is None else self.download(operand) for operand in operands]
         types = tuple(None if operand is None else type_of(operand) for operand in operands)
@@ -67,6 +69,7 @@ class NumpyBackend(ArrayBackend):
         if any(map(self.info.has_kernel_for, program.all_steps())):
             raise Unsupported("a NumPy kernel cannot be differentiated")
 
+    @own_arithmetic()
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
         self._refuse_kernels(call.program)
         program, inputs = gradient_program(call.program, wrt), [tensor.wide for tensor in call.inputs]

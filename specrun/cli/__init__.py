@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from specrun.errors import SpecError, UsageError
+from specrun.errors import NothingSelectedError, SpecError, UsageError
 
 COMMANDS = {
     "check": "validate specs without running them",
@@ -21,10 +21,11 @@ COMMANDS = {
     "probe": "measure what a backend's arithmetic really does",
     "report": "merge, compare and convert results files",
 }
-BAD_USAGE, INTERRUPTED = 2, 130
+BAD_USAGE, NOTHING_CHECKED, INTERRUPTED = 2, 5, 130
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command that the arguments name, and exit with its status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     name = arguments[0] if arguments and arguments[0] in COMMANDS else None
     for stream in (sys.stdout, sys.stderr):
@@ -42,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
         status = BAD_USAGE
     except (UsageError, OSError) as error:
         _complain(error)
-        status = BAD_USAGE
+        status = NOTHING_CHECKED if isinstance(error, NothingSelectedError) else BAD_USAGE
     except KeyboardInterrupt, click.Abort:
         status = INTERRUPTED
     # Python would search all cases and results for garbage on its way out.

@@ -1,5 +1,6 @@
 """`specrun backends`."""
 
+import os
 import textwrap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,9 @@ import click
 from specrun.backends.base import BackendInfo
 from specrun.backends.descriptors import descriptor_of, listed_names
 from specrun.cli.options import HELP
-from specrun.engine.pool import core_count
-from specrun.engine.session import DEFAULT_TIMEOUT
 from specrun.engine.worker import Worker
 from specrun.errors import UsageError
+from specrun.options import DEFAULT_TIMEOUT
 from specrun.report.run import Run
 from specrun.report.terminal import say
 
@@ -24,7 +24,7 @@ from specrun.report.terminal import say
 def command(names: tuple[str, ...]) -> None:
     """List the backends: whether each can run here, its features and traits, and what it lacks."""
     names = names or tuple(listed_names())
-    with ThreadPoolExecutor(core_count()) as threads:
+    with ThreadPoolExecutor(os.process_cpu_count()) as threads:
         for name, found in zip(names, threads.map(_ask, names)):
             if isinstance(found, str):
                 say(f"{name}: not available", "yellow", bold=True)

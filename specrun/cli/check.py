@@ -2,6 +2,7 @@
 
 import click
 
+from specrun.cli import NOTHING_CHECKED
 from specrun.cli.options import HELP
 from specrun.report.terminal import say
 
@@ -15,6 +16,6 @@ def command(paths: tuple[str, ...]) -> int:
     cases = Selection(paths, slow=True).cases()
     if not cases:
         say("no spec was found", "yellow")
-        return 5
+        return NOTHING_CHECKED
     say(f"{len(cases):,} case(s) in {len({case.test.path for case in cases}):,} file(s), no errors", "green")
     return 0

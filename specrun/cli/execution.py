@@ -1,16 +1,18 @@
 """Carrying out a run for the command line: from the options to the reports and the exit status."""
 
-import os
 import signal
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from specrun.cli import INTERRUPTED
-from specrun.engine.session import Session, Settings
+from specrun.engine.session import Session, own_arithmetic
+from specrun.engine.settings import Settings
 from specrun.errors import UsageError, did_you_mean
-from specrun.report.files import replacing
+from specrun.options import REPORTING
+from specrun.report.files import check_outputs, check_writable, locked, replacing
 from specrun.report.jsonl import ResultsWriter
 from specrun.report.progress import progress
 from specrun.report.run import Run
@@ -21,22 +23,24 @@ if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
     from specrun.spec.case import Case
 
-_OUTPUTS = ("results", "junit_xml", "html", "markdown")
-
 
 def execute(
     load: Callable[[], list[Case]], options: Mapping[str, Any], say_more: Callable[[Run], None] | None = None
 ) -> int:
-    """`options` holds those of `running` and `reporting`. `say_more` comes before the usual report."""
+    """Run the cases that `load` gives, and report on them. The answer is the exit status.
+
+    `options` holds those of `running` and `reporting`. It may also hold the `targets` that are read, what they leave
+    `unreached` once they are, and the `naming` of `Settings`. `say_more` comes before the usual report.
+    """
     start, settings = time.monotonic(), _settings(options)
-    for path in filter(None, map(options.get, _OUTPUTS)):
-        check_writable(path)
+    _check_paths(options)
     # CI systems cancel a job with SIGTERM; finished results are kept as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Session(settings) as session:
+    with Session(settings) as session, own_arithmetic():
         plan = session.plan(load())
         total = sum(map(len, plan.values()))
         run = Run.starting(session.infos, planned=total, seed=settings.seed, shard=settings.shard)
+        run.unreached += options.get("unreached", ())
         if session.selection:
             run.header["selection"] = session.selection
         for name, cases in plan.items():
@@ -54,7 +58,7 @@ def execute(
 
             shrink_failures(session, plan, run, options["shrink"])
         if options["update_known_failures"]:
-            _update_known_failures(options["known_failures"][0], run, session)
+            _update_known_failures(options["known_failures"][0], plan, run, session)
     return run.exit_status
 
 
@@ -69,27 +73,30 @@ def _say_unknown_kernels(info: BackendInfo, cases: list[Case]) -> None:
 
 
 def _settings(options: Mapping[str, Any]) -> Settings:
-    files, updating = options["known_failures"], options["update_known_failures"]
-    if updating and len(files) != 1:
+    settings = Settings.from_options(options)
+    if not options["update_known_failures"]:
+        return settings
+    if len(settings.known_failures) != 1:
         raise UsageError("--update-known-failures needs one --known-failures FILE to write to")
-    if options["no_known_failures"] and files:
-        raise UsageError("--no-known-failures and --known-failures contradict each other")
-    return Settings(
-        **{name: options[name] for name in ("backends", "jobs", "timeout", "in_process", "shard", "scheduler")},
-        known_failures=[file for file in files if file.exists() or not updating],
-        bundled_known_failures=not options["no_known_failures"],
-        seed=options.get("seed"),
-        naming=options.get("naming"),
-    )
+    return replace(settings, known_failures=[file for file in settings.known_failures if file.exists()])
 
 
-def check_writable(path: Path) -> None:
+def _check_paths(options: Mapping[str, Any]) -> None:
     """Before the run, so that an hour's results are not lost to a slip."""
-    if path.suffix.lower() in (".yaml", ".yml", ".py"):
-        raise UsageError(f"{path} looks like a spec or a program, so no report is written over it")
-    existing = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
-    if not os.access(existing, os.W_OK) or (existing != path and not existing.is_dir()):
-        raise UsageError(f"cannot write {path}")
+    specs = [target.partition("::")[0] for target in options.get("targets", ())]
+    check_outputs(report_paths(options), [*specs, *options["known_failures"]])
+    if options["update_known_failures"]:
+        check_writable(options["known_failures"][0])
+    if folder := options["shrink"]:
+        check_writable(folder, is_folder=True)
+        for flag, path in report_paths(options).items():
+            if path is not None and folder.resolve().is_relative_to(path.resolve()):
+                raise UsageError(f"{flag} and --shrink both name {path}; give each its own")
+
+
+def report_paths(options: Mapping[str, Any]) -> dict[str, Path | None]:
+    """By their flags."""
+    return {option.flags: options.get(name) for name, option in REPORTING.items()}
 
 
 def _collect(session: Session, plan: dict[str, list[Case]], run: Run, options: Mapping[str, Any], start: float) -> bool:
@@ -118,6 +125,7 @@ def _collect(session: Session, plan: dict[str, list[Case]], run: Run, options: M
 
 
 def write_reports(run: Run, options: Mapping[str, Any]) -> None:
+    """Those that the options ask for, but for the results file."""
     if options["junit_xml"]:
         from specrun.report.junit import write_junit
 
@@ -132,13 +140,13 @@ def write_reports(run: Run, options: Mapping[str, Any]) -> None:
         write_markdown(options["markdown"], run)
 
 
-def _update_known_failures(file: Path, run: Run, session: Session) -> None:
+def _update_known_failures(file: Path, plan: dict[str, list[Case]], run: Run, session: Session) -> None:
     from specrun.engine.known_update import updated
 
-    # A shard's share of a sweep can pass while the sweep still fails.
-    decided = [result for result in run.results if result.part is None or result.outcome not in ("passed", "xpassed")]
-    update = updated(file, decided, session.infos)
-    if update.added or update.removed or not file.exists():
-        with replacing(file) as stream:
-            stream.write(update.text)
+    cases = {case.id: case for planned in plan.values() for case in planned}
+    with locked(file):
+        update = updated(file, [(cases[result.id], result) for result in run.results], session.infos)
+        if update.added or update.removed or not file.exists():
+            with replacing(file) as stream:
+                stream.write(update.text)
     say(f"{file}: {update.added:,} added, {update.removed:,} removed")

@@ -1,6 +1,7 @@
 """`specrun probe`."""
 
 import json
+import os
 from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
@@ -9,39 +10,34 @@ from typing import Any
 
 import click
 
-from specrun.cli.options import FILE, HELP, backend_option
-from specrun.engine.pool import core_count
-from specrun.engine.session import DEFAULT_TIMEOUT
+from specrun.cli import NOTHING_CHECKED
+from specrun.cli.options import FILE, HELP, backend_option, declared
 from specrun.engine.worker import InProcess, Worker
+from specrun.numerics.environment import own_arithmetic
+from specrun.options import DEFAULT_TIMEOUT
 from specrun.probe import probe
-from specrun.report.files import replacing
-from specrun.report.jsonl import FORMAT_VERSION
+from specrun.report.files import check_outputs, replacing
+from specrun.report.jsonl import PROBE_FORMAT_VERSION
 from specrun.report.run import Run
 from specrun.report.terminal import say, say_table
-
-_NOTHING_MEASURED = 5
 
 
 @click.command(context_settings=HELP)
 @backend_option
 @click.option("--json", "path", type=FILE, help="Write the findings as JSON, one line to a backend.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=DEFAULT_TIMEOUT,
-    metavar="SECONDS",
-    help=f"The limit for one call. [default: {DEFAULT_TIMEOUT:g}]",
-)
-@click.option("--in-process", is_flag=True, help="No worker, for a debugger. A crash ends the probe.")
+@declared("timeout", default=str(DEFAULT_TIMEOUT), help=f"The limit for one call. [default: {DEFAULT_TIMEOUT:g}]")
+@declared("in_process", help="No worker, for a debugger. A crash ends the probe.")
 def command(backends: tuple[str, ...], path: Path | None, timeout: float, in_process: bool) -> int:
     """Measure what a backend's arithmetic really does, from its outputs alone."""
+    check_outputs({"--json": path})
+    cores = os.process_cpu_count() or 1
     records: list[dict[str, Any]] = []
     for name in dict.fromkeys(backends):
-        with closing(InProcess(name) if in_process else Worker(name, core_count(), timeout)) as runner:
+        with closing(InProcess(name) if in_process else Worker(name, cores, timeout)) as runner, own_arithmetic():
             title = Run.starting({name: runner.info()}).title(name)
             findings = [finding._asdict() for finding in probe(runner)]
         records.append(
-            {"type": "probe", "format": FORMAT_VERSION, "backend": name, "title": title, "findings": findings}
+            {"type": "probe", "format": PROBE_FORMAT_VERSION, "backend": name, "title": title, "findings": findings}
         )
     if path is not None:
         with replacing(path) as stream:
@@ -49,7 +45,7 @@ def command(backends: tuple[str, ...], path: Path | None, timeout: float, in_pro
     for record in records:
         _say_findings(record["title"], record["findings"])
     determined = (any(finding["value"] is not None for finding in record["findings"]) for record in records)
-    return 0 if all(determined) else _NOTHING_MEASURED
+    return 0 if all(determined) else NOTHING_CHECKED
 
 
 def _say_findings(title: str, findings: list[dict[str, Any]]) -> None:

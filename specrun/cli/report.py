@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from specrun.cli import BAD_USAGE
-from specrun.cli.execution import check_writable, write_reports
+from specrun.cli import BAD_USAGE, NOTHING_CHECKED
+from specrun.cli.execution import report_paths, write_reports
 from specrun.cli.options import FILE, HELP, reporting
 from specrun.errors import UsageError
 from specrun.report.comparison import compare
+from specrun.report.files import check_outputs
 from specrun.report.merging import read_merged
 from specrun.report.run import Run
 from specrun.report.terminal import say, say_comparison, say_report, say_table
@@ -23,14 +24,10 @@ from specrun.report.text import counted
 def command(paths: tuple[Path, ...], against: tuple[Path, ...], **outputs: Any) -> int:
     """Merge results files and probes, compare them with earlier results, and write reports.
 
-    The exit status is that of the merged run; with --against, it is 1 only if a failure is new or a case has vanished.
-    A missing or unfinished shard turns 0 into 2.
+    The exit status is that of the merged run; with --against, it is 1 only if a failure is new or much worse, or a case
+    has vanished. A missing or unfinished shard turns 0 into 2.
     """
-    inputs = {path.resolve() for path in (*paths, *against)}
-    for path in filter(None, outputs.values()):
-        if path.resolve() in inputs:
-            raise UsageError(f"{path} is being read, so no report is written over it")
-        check_writable(path)
+    check_outputs(report_paths(outputs), (*paths, *against))
     run = read_merged(paths)
     if against:
         run.baseline = read_merged(against)
@@ -53,7 +50,7 @@ def _say(run: Run) -> int:
     if run.baseline:
         say_comparison(run, comparison := compare(run, run.baseline))
         # Failures that the baseline had too are forgiven; a run that checked nothing is not.
-        return 1 if comparison.regressed else 5 if run.unchecked else 0
+        return 1 if comparison.regressed else NOTHING_CHECKED if run.unchecked else 0
     if run.header:
         say_report(run)
     return run.exit_status if run.header else 0

@@ -20,16 +20,22 @@ _EPILOG = "\b\nOther commands:\n" + "\n".join(f"  specrun {name:<9} {summary}" f
 @running
 @reporting
 @click.version_option(__version__, message="specrun %(version)s")
-def command(targets: tuple[str, ...], keyword: str | None, tags: tuple[str, ...], slow: bool, **options: Any) -> int:
+def command(targets: tuple[str, ...], **options: Any) -> int:
     """Run specs: the files, folders and ids given; else ./specs; else the bundled catalogue.
 
-    The exit status is 0 if nothing failed; 1 if something failed or crashed; 2 for a bad spec, bad usage or a backend
-    that is not available; 5 if no case ran or all were skipped; and 130 after an interruption.
+    The exit status is 0 if nothing failed; 1 if something failed, crashed or was inconclusive; 2 for a bad spec, bad
+    usage or a backend that is not available; 5 if no case ran or all were skipped; and 130 after an
+    interruption.
     """
+
+    unreached: list[str] = []
 
     def cases() -> list[Case]:
         from specrun.spec.selection import Selection
 
-        return Selection(targets, keyword, tags, slow, options["sample"], options["seed"]).cases()
+        selection = Selection.from_options(targets, options)
+        chosen = selection.cases()
+        unreached.extend(selection.unreached)
+        return chosen
 
-    return execute(cases, options)
+    return execute(cases, {**options, "targets": targets, "unreached": unreached})

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from specrun.engine.session import Session
+from specrun.engine.settings import as_argument
 from specrun.judging.result import Result
 from specrun.report.files import replacing, writing_to
 from specrun.report.grouping import grouped
@@ -28,6 +29,7 @@ _PATIENCE = 5.0
 
 
 def shrink_failures(session: Session, plan: dict[str, list[Case]], run: Run, folder: Path) -> None:
+    """Shrink the simplest case of each group, and print the command for each file that is written."""
     groups = grouped((result for result in run.results if result.is_wrong), run.results)
     if not groups and any(result.outcome == "xfailed" for result in run.results):
         say("nothing to shrink; to shrink known failures, add --no-known-failures")
@@ -71,11 +73,11 @@ def _shrink_one(session: Session, case: Case, result: Result, run: Run, folder: 
     name, origin = _free_name(folder, case, backend), printable(f"{result.id} on {run.title(backend)}")
     spec = _write(checked_spec(search, name, f"Shrunk from {origin}."), folder / f"{name}.yaml")
     say(f"  from  {_size(case)}\n  to    {_size(search.case)}, in {counted(search.attempts, 'run')}")
-    say(f"  {shlex.join(['specrun', str(spec), '--backend', backend])}")
+    say(f"  {replace(session.settings, seed=None).rerun([str(spec)], backend)}")
     try:
         comment = printable(f"Seen on {run.title(backend)}.")
         if script := checked_script(search, session.infos[backend], name, comment, session.settings.timeout):
-            say(f"  {shlex.join(['python', str(_write(script, folder / f'{name}.py'))])}")
+            say(f"  {shlex.join(['python', as_argument(str(_write(script, folder / f'{name}.py')))])}")
     except NotShrunkError as reason:
         say(f"  no script: {reason}", "yellow")
 

@@ -39,7 +39,8 @@ def command(op: str, dtypes: tuple[str, ...], step: int | None, ulp: int | None,
     flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
 
     def naming(case: Case) -> list[str]:
-        return ["sweep", op, "--dtype", case.labels[0], *flags]
+        given = ["--dtype", case.labels[0], *flags]
+        return ["sweep", *given, "--", op] if op.startswith("-") else ["sweep", op, *given]
 
     return execute(lambda: _cases(op, dtypes, each, ulp), {**options, "naming": naming}, _say_accuracy)
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 
-import numpy as np
-
 from specrun.backends.base import Backend, Call
 from specrun.errors import Unsupported
+from specrun.judging.isolation import isolated
 from specrun.judging.memory import too_large
 from specrun.judging.result import Result
 from specrun.judging.verdicts import Judged, conclude, gated, stop, tried
+from specrun.numerics.environment import own_arithmetic
 from specrun.spec.case import Case, Expectation
 from specrun.sweep.plan import Part, Task, is_streamed, swept_input
 from specrun.sweep.running import run_part
@@ -22,7 +22,8 @@ def run_case(task: Task, backend: Backend) -> Result:
     start = time.perf_counter()
     result = Result(task.id, backend.info.name, "skipped")
     try:
-        with np.errstate(all="ignore"):
+        with own_arithmetic():
+            backend = isolated(backend)
             if isinstance(task, Part):
                 return run_part(task, backend)
             if is_streamed(task):
@@ -52,6 +53,7 @@ def _judge_case(case: Case, backend: Backend) -> Judged:
     return tried(case, backend, call, applied, swept.name if swept else None)[1] + left_out
 
 
+@own_arithmetic()
 def judge(case: Case, backend: Backend, expectations: Sequence[Expectation], inputs: tuple[Tensor, ...]) -> Judged:
     """Run the case's program on these inputs, and ask each check."""
-    return tried(case, backend, Call(case.program, inputs, case.mode), expectations)[1]
+    return tried(case, isolated(backend), Call(case.program, inputs, case.mode), expectations)[1]

@@ -1,6 +1,5 @@
 """Sharing cases, and the parts of sweeps, out among the runners of one backend."""
 
-import os
 import queue
 import threading
 from collections import deque
@@ -14,10 +13,6 @@ if TYPE_CHECKING:
     from specrun.sweep.plan import Task
 
 _LARGEST_BATCH = 128
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Backlog:

@@ -7,13 +7,15 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from enum import IntEnum
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from specrun.engine.output import END_OF_CASE
 from specrun.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
 
 _BATCH_SECONDS = 0.25
 """After this long the rest of a batch is handed back, so that other workers can share slow cases."""
-_SHOWN_OUTPUT_BYTES = 4000
 
 
 class Next(IntEnum):
@@ -47,37 +48,45 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     # A framework's import makes a million objects that never die; collecting among them is wasted time.
     gc.disable()
-    from specrun.backends.registry import load_backend
+    from specrun.numerics.environment import own_arithmetic
+
+    output = os.dup(2)  # A kernel may redirect its own.
+
+    def answer(message: Any) -> None:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os.write(output, END_OF_CASE)
+        connection.send(message)
 
     try:
-        backend = load_backend(backend_name)
+        with own_arithmetic():
+            from specrun.judging.isolation import load_isolated
+
+            _serve(load_isolated(backend_name), connection.recv, answer)
     except UsageError as error:
-        return connection.send(error)
-    return _serve(connection, backend)
+        answer(error)
 
 
-def _serve(connection: Connection, backend: Backend) -> None:
+def _serve(backend: Backend, receive: Callable[[], Any], answer: Callable[[Any], None]) -> None:
     from specrun.engine.judge import run_case
 
     gc.freeze()
     gc.enable()
     threads = os.environ["OMP_NUM_THREADS"]
-    connection.send(replace(backend.info, threads=int(threads) if threads.isdigit() else 1))
-    _take_output()
+    answer(replace(backend.info, threads=int(threads) if threads.isdigit() else 1))
     with suppress(EOFError):
         while True:
-            batch = connection.recv()
+            batch = receive()
             deadline = time.monotonic() + _BATCH_SECONDS
             for case in batch:
-                result, printed = run_case(case, backend), _take_output()
-                if result.failed and printed:
-                    result.message += f"\nprinted:\n{printed}"
+                result = run_case(case, backend)
                 next_step = Next.BATCH if time.monotonic() > deadline else Next.CASE
                 # A case that expects an error may have provoked one that broke the device.
                 raised = result.outcome != "passed" or any(check["check"] == "raises" for check in result.checks)
                 if raised and not backend.is_healthy():
                     next_step = Next.REPLACEMENT
-                connection.send((result, next_step.value))
+                answer((result, next_step.value))
                 if next_step != Next.CASE:
                     break
 
@@ -98,20 +107,3 @@ def _end_with_parent() -> None:
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=wait, daemon=True).start()
-
-
-def _take_output() -> str:
-    with suppress(OSError, ValueError):
-        sys.stdout.flush()
-    with suppress(OSError):
-        if printed := tail_of(2):
-            os.ftruncate(2, 0)
-            return printed
-    return ""
-
-
-def tail_of(descriptor: int) -> str:
-    if not (size := os.fstat(descriptor).st_size):
-        return ""
-    tail = os.pread(descriptor, _SHOWN_OUTPUT_BYTES, max(size - _SHOWN_OUTPUT_BYTES, 0))
-    return tail.decode(errors="replace").strip()

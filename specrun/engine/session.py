@@ -4,15 +4,14 @@ This module imports nothing numerical, so that workers can be starting while the
 """
 
 import os
-import shlex
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from specrun.backends.descriptors import runs_on_gpu
-from specrun.engine.pool import core_count, run_on
+from specrun.engine.pool import run_on
+from specrun.engine.settings import Settings
 from specrun.engine.worker import InProcess, Runner, Worker
 from specrun.errors import UsageError
 from specrun.judging.result import Result
@@ -24,42 +23,16 @@ if TYPE_CHECKING:
     from specrun.spec.case import Case
     from specrun.sweep.plan import Task
 
-DEFAULT_TIMEOUT = 300.0
 _EARLY_WORKERS = 2
 _CASES_PER_WORKER = 4
-Finished = tuple["Case", Result]
-Watcher = Callable[[float, int], None]
+type Finished = tuple[Case, Result]
+type Watcher = Callable[[float, int], None]
 """Is told of each part of a sweep: by how many results' worth the run has advanced, and by how many inputs."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    backends: Sequence[str] = ("numpy",)
-    jobs: int | None = None
-    """Workers for each backend. By default one to a core, or one to a GPU."""
-    cores: int | None = None
-    """The cores that the workers share; by default all."""
-    timeout: float = DEFAULT_TIMEOUT
-    in_process: bool = False
-    known_failures: Sequence[Path] = ()
-    bundled_known_failures: bool = True
-    seed: int | None = None
-    """Only for the command that reruns a case: the cases come with their seeds."""
-    naming: Callable[[Case], list[str]] | None = None
-    """For cases that come from no file: the arguments that select one, in the command that reruns it."""
-    shard: tuple[int, int] | None = None
-    """Which of how many, counted from 1."""
-    scheduler: str | None = None
-    """The address of a Dask scheduler."""
-
-    def __post_init__(self) -> None:
-        if self.scheduler is not None and self.in_process:
-            raise UsageError("--scheduler and --in-process contradict each other")
-        if self.shard is not None and not 1 <= self.shard[0] <= self.shard[1]:
-            raise UsageError("a shard is I of N, with I from 1 to N")
-
-
 class Session:
+    """Entering it starts the workers. `plan` then chooses each backend's cases, and `run` runs them."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.backends = list(dict.fromkeys(settings.backends))
@@ -85,6 +58,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        """End all workers at once."""
         for runners in self._runners.values():
             while runners:
                 runners.pop().close()
@@ -93,7 +67,7 @@ class Session:
             cluster.close()
 
     def _jobs(self, name: str, info: BackendInfo | None = None) -> int:
-        if self.settings.in_process:
+        if self.settings.in_process or self.settings.peers:
             return 1
         if self.settings.jobs:
             return self.settings.jobs
@@ -105,7 +79,7 @@ class Session:
 
     @cached_property
     def _cores(self) -> int:
-        return self.settings.cores or core_count()
+        return max((os.process_cpu_count() or 1) // (self.settings.peers or 1), 1)
 
     def _grow(self, name: str, count: int, info: BackendInfo | None = None) -> list[Runner]:
         runners = self._runners[name]
@@ -134,6 +108,7 @@ class Session:
 
     @cached_property
     def known(self) -> KnownFailures:
+        """Raises `SpecError` for a bad file."""
         from specrun.engine.known import KnownFailures
 
         return KnownFailures.load(self.settings.known_failures, bundled_too=self.settings.bundled_known_failures)
@@ -154,14 +129,14 @@ class Session:
         from specrun.sweep.plan import is_streamed
 
         # Backends on the host can work in one process. A user's kernels stay apart, as they may alter a framework.
-        sociable = [name for name in plan if self.infos[name].device == "cpu" and ".py" not in name]
-        streamed = [{id(case) for case in plan[name] if is_streamed(case)} for name in sociable if len(sociable) > 1]
-        shared = set.intersection(*streamed) if streamed else set()
+        sharing = [name for name in plan if self.infos[name].device == "cpu" and ".py" not in name]
+        sweeps = [{id(case) for case in plan[name] if is_streamed(case)} for name in sharing]
+        shared = set.intersection(*sweeps) if len(sharing) > 1 else set()
         for name, cases in plan.items():
-            yield from self._run([name], [x for x in cases if id(x) not in shared or name not in sociable], watch)
+            yield from self._run([name], [x for x in cases if id(x) not in shared or name not in sharing], watch)
         if shared:
-            crashed = yield from self._run(sociable, [x for x in plan[sociable[0]] if id(x) in shared], watch)
-            for name in sociable:
+            crashed = yield from self._run(sharing, [x for x in plan[sharing[0]] if id(x) in shared], watch)
+            for name in sharing:
                 yield from self._run([name], crashed, watch)
 
     def _run(self, names: list[str], cases: list[Case], watch: Watcher) -> Generator[Finished, None, list[Case]]:
@@ -205,16 +180,23 @@ class Session:
 
     def _completed(self, case: Case, result: Result, info: BackendInfo) -> Result:
         result.describe(case)
-        if result.failed:
+        has_failed = result.failed
+        self.known.apply(case, result, info)
+        if has_failed:
             from specrun.spec.nodes import source_lines
 
-            seed = [] if self.settings.seed is None else ["--seed", str(self.settings.seed)]
             naming = self.settings.naming
             selector = naming(case) if naming else [case.id]
-            result.rerun = shlex.join(["specrun", *selector, "--backend", result.backend, *seed])
+            result.rerun = self.settings.rerun(selector, result.backend, is_known=result.outcome == "xfailed")
             result.source = None if naming else source_lines(case.test.file, *result.lines)
-        self.known.apply(case, result, info)
         return result
+
+
+def own_arithmetic() -> AbstractContextManager[None]:
+    """That of `numerics.environment`, for callers that start their workers before they import NumPy."""
+    from specrun.numerics import environment
+
+    return environment.own_arithmetic()
 
 
 def _by_program(cases: list[Case]) -> list[Case]:

@@ -44,6 +44,12 @@ class Result:
     """Set if this is one shard's share of a sweep: what `merge_parts` needs to join it with the others."""
     detects: float | None = None
     """The smallest uniform relative error that would have failed; with several outputs, the largest of theirs."""
+    excused: Outcome | None = None
+    """For `xfailed`, the outcome that the known failure excuses."""
+    error: str = ""
+    """The class of the exception that ended the case, if one did."""
+    timed_out: bool = False
+    """Whether its crash was a hang."""
 
     @property
     def failed(self) -> bool:
@@ -54,6 +60,11 @@ class Result:
     def is_wrong(self) -> bool:
         """Whether the backend was shown to be at fault: the case is `failed` or `crashed`."""
         return self.outcome in ("failed", "crashed")
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether some check was inconclusive, whatever became of the case."""
+        return any(check.get("status") == "inconclusive" for check in self.checks)
 
     @property
     def notes(self) -> list[str]:

@@ -104,7 +104,7 @@ def stop(result: Result, error: BaseException) -> None:
     if isinstance(error, Unsupported):
         result.outcome, result.message = "skipped", str(error) or "the backend does not support the case"
     else:
-        result.outcome, result.message = "failed", explain(error)
+        result.outcome, result.message, result.error = "failed", explain(error), type(error).__name__
 
 
 def explain(error: BaseException) -> str:

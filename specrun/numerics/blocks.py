@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from specrun.numerics.environment import start_thread
 from specrun.numerics.formats import Array
 
 Part = TypeVar("Part")
@@ -27,7 +28,7 @@ def over_blocks[Part](work: Callable[[slice], Part], size: int) -> list[Part]:
     threads = min(int(given) if given.isdigit() else os.cpu_count() or 1, 4)
     if size < _WORTH_THREADS or threads < 2:
         return list(map(work, spans(0, size)))
-    with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:
+    with ThreadPoolExecutor(threads, initializer=start_thread) as pool:
         return list(pool.map(work, spans(0, size, _THREADED_BLOCK)))
 
 

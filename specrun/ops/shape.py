@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from specrun.numerics.convert import narrow, representable
+from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import INT64, Array, DType, Shape, TensorType
@@ -219,6 +220,7 @@ class Unslice(Movement):
         return [ops.slice(grad, index)]
 
 
+@own_arithmetic()
 def constant_array(data: bytes, dtype: DType) -> Array:
     """The stored scalar of a `constant` step."""
     return narrow(np.frombuffer(data, dtype.wide).reshape(()).copy(), dtype)

@@ -10,7 +10,7 @@ import pytest
 
 from specrun.errors import UsageError
 from specrun.judging.result import Result
-from specrun.report.text import account, printable
+from specrun.report.text import account, printable, properties
 
 if TYPE_CHECKING:
     from specrun.spec.case import Case
@@ -32,6 +32,8 @@ def item_ids(argument: str, backends: list[str]) -> list[str]:
 
 
 class Runner(Protocol):
+    """What the nodes need of `SpecRunner`."""
+
     backends: list[str]
 
     def cases_of(self, file: Path) -> list[Case]: ...
@@ -40,6 +42,8 @@ class Runner(Protocol):
 
 
 class SpecFile(pytest.File):
+    """It has an item for each case and backend."""
+
     def __init__(self, *, runner: Runner, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.runner = runner
@@ -93,11 +97,11 @@ class _HooksWithoutCapture:
 
 
 class SpecItem(pytest.Item):
+    """One case on one backend."""
+
     def __init__(self, *, case: Case, backend: str, file: SpecFile, **arguments: Any) -> None:
         self.case, self.backend, self._file = case, backend, file
         super().__init__(**arguments)
-        # pytest before 9 matches this when a test is named without its brackets.
-        self.originalname = case.test.name
         self.result: Result | None = None
 
     @property
@@ -106,7 +110,8 @@ class SpecItem(pytest.Item):
 
     def runtest(self) -> None:
         self.result = self._file.runner.result_of(self)
-        if self.result.failed and not self.result.known_failure:
+        self.user_properties += properties(self.result).items()
+        if self.result.failed:
             pytest.fail(account(self.result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -2,11 +2,13 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 
 from specrun.errors import UsageError
 from specrun.judging.result import Result
+from specrun.report.files import check_outputs
 from specrun.report.jsonl import ResultsWriter
 from specrun.report.run import Run
 from specrun.report.text import printable
@@ -18,7 +20,17 @@ def _from_json(text: str) -> Result:
 
 
 class Reporter:
+    """Registered as a plugin if a report is asked for. A path that cannot take one is a usage error."""
+
     def __init__(self, config: pytest.Config) -> None:
+        option = config.option
+        junit = getattr(option, "xmlpath", None)
+        paths = {"--specrun-results": option.specrun_results, "--specrun-html": option.specrun_html}
+        inputs = [*(argument.partition("::")[0] for argument in config.args), *(option.specrun_known_failures or ())]
+        try:
+            check_outputs({**paths, "--junitxml": Path(junit).expanduser() if junit else None}, inputs)
+        except UsageError as error:
+            raise pytest.UsageError(printable(str(error))) from None
         self._option, self._start = config.option, time.monotonic()
         self._run = Run.starting({}, seed=config.option.specrun_seed)
         self._writer: ResultsWriter | None = None

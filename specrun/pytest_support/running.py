@@ -1,7 +1,7 @@
 """Running pytest's items in the command line's workers, ahead of pytest's own loop."""
 
-import gc
 import os
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from specrun.engine.pool import core_count
-from specrun.engine.session import DEFAULT_TIMEOUT, Session, Settings
-from specrun.errors import UsageError
+from specrun.engine.session import Session, own_arithmetic
+from specrun.engine.settings import Settings
+from specrun.errors import UsageError, did_you_mean
 from specrun.judging.result import Result
+from specrun.options import OPTIONS
 from specrun.pytest_support.items import SpecItem
 from specrun.pytest_support.status import Status
 from specrun.report.jsonl import to_json
@@ -24,20 +25,14 @@ if TYPE_CHECKING:
     from specrun.spec.case import Case
 
 
+def _options(config: pytest.Config) -> dict[str, Any]:
+    return {name: getattr(config.option, f"specrun_{name}") for name, option in OPTIONS.items() if option.in_pytest}
+
+
 def _settings(config: pytest.Config) -> Settings:
-    option, shares = config.option, getattr(config, "workerinput", {}).get("workercount")
-    if option.specrun_known_failures and option.specrun_no_known_failures:
-        pytest.exit("--specrun-no-known-failures and --specrun-known-failures contradict each other", returncode=2)
-    return Settings(
-        option.specrun_backend or ["numpy"],
-        jobs=1 if shares else option.specrun_jobs,
-        cores=max(core_count() // shares, 1) if shares else None,
-        timeout=option.specrun_timeout or DEFAULT_TIMEOUT,
-        in_process=option.specrun_in_process,
-        known_failures=option.specrun_known_failures or (),
-        bundled_known_failures=not option.specrun_no_known_failures,
-        seed=option.specrun_seed,
-    )
+    with _ending_on_bad_usage():
+        peers = getattr(config, "workerinput", {}).get("workercount")
+        return Settings.from_options({**_options(config), "peers": peers})
 
 
 @contextmanager
@@ -50,7 +45,7 @@ def _ending_on_bad_usage() -> Iterator[None]:
 
 def require_backends(config: pytest.Config) -> None:
     """For xdist's controller, which runs nothing itself and cannot end cleanly on a worker's word."""
-    with _ending_on_bad_usage(), Session(replace(_settings(config), jobs=1)) as session:
+    with _ending_on_bad_usage(), Session(replace(_settings(config), jobs=1)) as session, own_arithmetic():
         session.plan([])
 
 
@@ -75,21 +70,26 @@ class SpecRunner:
         return self._session
 
     def cases_of(self, file: Path) -> list[Case]:
-        option = self._config.option
+        """All its cases, the slow ones too. Raises `UsageError`."""
         try:
             # The workers load their framework while the specs are read.
             if self._runs_cases:
                 self._start()
-            from specrun.spec.selection import Selection
+            with own_arithmetic():
+                from specrun.spec.selection import Selection
 
-            path = os.path.relpath(file) if file.is_relative_to(Path.cwd()) else str(file)
-            return Selection([path], slow=True, sample=option.specrun_sample, seed=option.specrun_seed).cases()
+                path = os.path.relpath(file) if file.is_relative_to(Path.cwd()) else str(file)
+                return Selection.from_options([path], {**_options(self._config), "slow": True}).cases()
         except UsageError:
             self._status.has_bad_spec = True
             raise
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        slow = config.option.specrun_slow or "slow" in config.option.markexpr
+        from specrun.spec.selection import wanted_words
+
+        marks = wanted_words(config.option.markexpr)
+        self._require_marks(marks, items)
+        slow = config.option.specrun_slow or "slow" in marks
         named = {argument.split("::")[1] for argument in config.args if "::" in argument}
 
         def is_wanted(item: pytest.Item) -> bool:
@@ -101,7 +101,7 @@ class SpecRunner:
             needs_info = self._runs_cases or ".py" in item.backend
             return not needs_info or self._start().infos[item.backend].selects(case.program)
 
-        with _ending_on_bad_usage():
+        with _ending_on_bad_usage(), own_arithmetic():
             if self._started:
                 self._session.plan([])
             wanted = list(map(is_wanted, items))
@@ -109,13 +109,21 @@ class SpecRunner:
             config.hook.pytest_deselected(items=[item for item, keep in zip(items, wanted) if not keep])
             items[:] = [item for item, keep in zip(items, wanted) if keep]
 
+    def _require_marks(self, wanted: list[str], items: list[pytest.Item]) -> None:
+        """pytest lets a misspelt mark in -m select nothing. Beside other tests, a mark may be meant for those."""
+        if wanted and all(isinstance(item, SpecItem) for item in items):
+            known = {mark.name for item in items for mark in item.iter_markers()}
+            known.update(re.split(r"[:(]", line)[0].strip() for line in self._config.getini("markers"))
+            unknown = (name for name in wanted if name not in known and "=" not in name)
+            hints = {name: did_you_mean(name, sorted(known)) for name in unknown}
+            self._status.errors.update(
+                f"no case has the tag {name!r}{hint if hint.endswith('?') else ''}" for name, hint in hints.items()
+            )
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         backends = {item.backend if isinstance(item, SpecItem) else "" for item in session.items}
         self._status.selected = backends - {""} if self._runs_cases else set()
         self._status.has_other_tests = "" in backends
-        if not self._status.has_other_tests:
-            # Cases and items live until the end, so the garbage collector need not look at them again.
-            gc.freeze()
 
     def result_of(self, item: SpecItem) -> Result:
         """Under xdist nobody knows which item comes next, and a plugin may ask for one again: those run singly."""
@@ -130,7 +138,7 @@ class SpecRunner:
                 {name: [x.case for x in ours if x.backend == name] for name in self.backends}
             )
         key = id(item.case), item.backend
-        with _ending_on_bad_usage():
+        with _ending_on_bad_usage(), own_arithmetic():
             if item in self._ahead:
                 self._ahead.remove(item)
                 self._take(self._stream or (), until=key)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from specrun.errors import UsageError
 from specrun.judging.result import Result
+from specrun.judging.signature import signature_of
 from specrun.report.run import Run
 from specrun.spec.collector import collector_paused
 
@@ -15,6 +16,7 @@ NEWLY_KNOWN, UNSUPPORTED = "newly listed as known failures", "skipped on this ba
 STILL_FAILING, ADDED = "still failing", "added"
 KINDS = NEW_FAILURES, VANISHED, FIXED, LESS_ACCURATE, MORE_ACCURATE, NEWLY_KNOWN, UNSUPPORTED, STILL_FAILING, ADDED
 REGRESSIONS = NEW_FAILURES, VANISHED
+WARNINGS = LESS_ACCURATE, NEWLY_KNOWN
 UNLISTED = STILL_FAILING, ADDED
 """Summaries give only their number."""
 
@@ -24,13 +26,18 @@ _DRIFT_FACTOR, _DRIFT_ULP = 1.25, 0.25
 
 
 class Change(NamedTuple):
+    """One case that differs, and how."""
+
     result: Result
     """The baseline's, if the case is gone."""
     what: str
+    was_failing: bool = False
 
 
 @dataclass
 class Comparison:
+    """A run against its baseline."""
+
     changes: dict[str, list[Change]]
     """By kind, in the order of `KINDS`. None is empty."""
     circumstances: list[str]
@@ -38,10 +45,17 @@ class Comparison:
 
     @property
     def regressed(self) -> bool:
+        """Whether the comparison fails."""
         return any(kind in self.changes for kind in REGRESSIONS)
 
     @property
+    def warns(self) -> bool:
+        """Whether something has become worse without failing."""
+        return any(kind in self.changes for kind in WARNINGS)
+
+    @property
     def summary(self) -> str:
+        """Such as "1 new failure, 3 fixed"."""
         counts = (
             f"{len(changes):,} {kind.replace('failures', 'failure') if len(changes) == 1 else kind}"
             for kind, changes in self.changes.items()
@@ -51,13 +65,14 @@ class Comparison:
 
 @collector_paused()
 def compare(run: Run, baseline: Run) -> Comparison:
+    """Cases are paired by id, and backends by name."""
     names = _paired(run, baseline)
     before = {(names.get(result.backend, result.backend), result.id): result for result in baseline.results}
     changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
     for new in run.results:
         old = before.pop((new.backend, new.id), None)
         if kind := _kind(new, old):
-            changes[kind].append(Change(new, _what(kind, new, old)))
+            changes[kind].append(Change(new, _what(kind, new, old), old is not None and old.outcome in _WRONG))
     changes[VANISHED] += (Change(old, f"{old.outcome} → absent") for old in before.values() if old.outcome != "skipped")
     return Comparison(
         {kind: found for kind, found in changes.items() if found}, list(_circumstances(run, baseline, names))
@@ -76,14 +91,18 @@ def _paired(run: Run, baseline: Run) -> dict[str, str]:
 
 
 def _kind(new: Result, old: Result | None) -> str | None:
-    if old is None or old.outcome == "skipped":
+    if old is None or (old.outcome == "skipped" and not (old.is_undecided and new.outcome != "skipped")):
         return NEW_FAILURES if new.failed else None if new.outcome == "skipped" else ADDED
     if new.outcome == "skipped":
         return VANISHED if new.backend == old.backend else UNSUPPORTED
-    if old.outcome in _WRONG:
-        if new.outcome == "crashed" and old.outcome == "failed":
-            return NEW_FAILURES
-        return STILL_FAILING if new.outcome in _WRONG else FIXED
+    # Format 1 has an inconclusive case as skipped.
+    if old.outcome in _WRONG or old.is_undecided:
+        if new.outcome not in _WRONG:
+            return FIXED
+        if signature_of(old).covers(new):
+            return STILL_FAILING
+        is_listed_anew = new.outcome == "xfailed" and new.known_failure != old.known_failure
+        return NEWLY_KNOWN if is_listed_anew else NEW_FAILURES
     if new.outcome in _WRONG:
         return NEW_FAILURES if new.failed else NEWLY_KNOWN
     # On other random inputs the largest error differs by chance.
@@ -98,6 +117,8 @@ def _kind(new: Result, old: Result | None) -> str | None:
 def _what(kind: str, new: Result, old: Result | None) -> str:
     if old is not None and kind in (LESS_ACCURATE, MORE_ACCURATE):
         return f"{old.max_ulp:.3g} → {new.max_ulp:.3g} ULP"
+    if old is not None and kind != STILL_FAILING and old.outcome in _WRONG and new.outcome in _WRONG:
+        return f"{signature_of(old)} → {signature_of(new)}"
     reason = f": {new.message}" if new.outcome == "skipped" else ""
     return f"{old.outcome if old else 'absent'} → {new.outcome}{reason}"
 

@@ -13,12 +13,14 @@ from specrun.report.text import counted
 _LISTED_VALUES = 4
 _MEANINGLESS_ULP = 1e18
 _NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?")
-_Values = dict[str, set[str]]
+type _Values = dict[str, set[str]]
 """The labels that occur, by axis."""
 
 
 @dataclass
 class Group:
+    """Failures that share a backend, a cause and their ops."""
+
     backend: str
     ops: tuple[str, ...]
     """Those that all its cases use."""
@@ -30,6 +32,7 @@ class Group:
 
     @property
     def subject(self) -> str:
+        """Its ops, in words."""
         return ", ".join(self.ops) or "several ops"
 
     def heading(self, backend: str) -> str:
@@ -60,6 +63,7 @@ def grouped(failures: Iterable[Result], everything: Sequence[Result]) -> list[Gr
 
 
 def id_of_test(result: Result) -> str:
+    """Its id without the labels of the matrix."""
     return result.id.removesuffix(f"[{'-'.join(result.parameters.values())}]")
 
 

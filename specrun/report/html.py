@@ -163,7 +163,7 @@ def _comparison(run: Run, comparison: Comparison, positions: dict[int, int]) -> 
             "regression": kind in REGRESSIONS,
             "changes": [
                 [positions.get(id(x), printable(f"{x.id} on {run.label(x.backend)}")), printable(what)]
-                for x, what in changes
+                for x, what, _ in changes
             ],
         }
         for kind, changes in comparison.changes.items()

@@ -2,21 +2,25 @@
 
 import json
 import math
+import re
 import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from specrun.errors import Problem, SpecError, UsageError
+from specrun.errors import LFS_CAUSE, LFS_POINTER, Problem, SpecError, UsageError
 from specrun.judging.result import OUTCOMES, Result
 from specrun.report.files import replacing, writing_to
 from specrun.report.run import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds the outcome `inconclusive`, which a reader of format 1 would not count as a failure."""
+PROBE_FORMAT_VERSION = 1
 _FIELDS = tuple(field.name for field in fields(Result))
 _CASE_TYPES: dict[str, Any] = {
     **{"elements": int | None, "max_ulp": int | float | None, "duration": int | float, "dtype": str},
     **{"checks": list, "ops": list, "parameters": dict, "known_failure": str | None, "rerun": str | None},
+    **{"detects": int | float | None, "excused": str | None, "error": str},
 }
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
@@ -54,12 +58,18 @@ class ResultsWriter:
             self._stream = path.open("ab", buffering=0)
 
     def add(self, result: Result) -> None:
+        """Write its line at once."""
         values = {name: value for name in _FIELDS if (value := getattr(result, name)) is not None}
+        for name in ("error", "timed_out"):
+            if not values[name]:
+                del values[name]
         self._write({"type": "case", **values, "duration": round(result.duration, 6)})
 
     def finish(self, run: Run) -> None:
+        """Write the last line, and close the file."""
         with self._stream:
-            self._write({"type": "end", "seconds": round(run.seconds, 3), "complete": run.complete})
+            ending = {"seconds": round(run.seconds, 3), "complete": run.complete, "unreached": run.unreached}
+            self._write({"type": "end", **ending})
 
     def _write(self, record: dict[str, Any]) -> None:
         line, written = _line(record).encode(), 0
@@ -74,6 +84,7 @@ class ResultsWriter:
 
 
 def write_results(path: Path, run: Run) -> None:
+    """A whole run at once."""
     writer = ResultsWriter(path, run)
     for result in run.results:
         writer.add(result)
@@ -89,6 +100,8 @@ def read_results(path: Path) -> Run:
         lines = path.read_bytes().splitlines()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if lines and lines[0].startswith(LFS_POINTER):
+        raise UsageError(f"cannot read {path}: {LFS_CAUSE}")
     run = Run({}, {})
     for number, line in enumerate(lines, 1):
         try:
@@ -106,8 +119,9 @@ def read_results(path: Path) -> Run:
 
 def _take(run: Run, record: dict[str, Any]) -> None:
     kind = record.pop("type")
-    if kind in ("run", "probe") and record["format"] != FORMAT_VERSION:
-        raise ValueError(f"this release reads format {FORMAT_VERSION}, not {record['format']}")
+    latest = {"run": FORMAT_VERSION, "probe": PROBE_FORMAT_VERSION}.get(kind)
+    if latest and record["format"] not in range(1, latest + 1):
+        raise ValueError(f"this release reads up to format {latest}, not {record['format']}")
     if kind == "probe":
         for finding in _checked(record, backend=str, title=str, findings=list)["findings"]:
             _checked(finding, topic=str, subject=str, text=str)
@@ -125,8 +139,11 @@ def _take(run: Run, record: dict[str, Any]) -> None:
         run.results.append(result := _result(record))
         if result.outcome not in OUTCOMES or result.backend not in run.backends:
             raise ValueError("its outcome or backend is unknown")
+        if run.header["format"] == 1:
+            _migrate_from_format_1(result)
     elif kind == "end":
         run.seconds, run.complete = float(record["seconds"]), record["complete"]
+        run.unreached = list(map(str, record.get("unreached", ())))
 
 
 def _checked(record: dict[str, Any], **types: Any) -> dict[str, Any]:
@@ -143,3 +160,13 @@ def _result(record: dict[str, Any]) -> Result:
     first, last = result.lines
     result.ops, result.tags, result.lines = tuple(result.ops), tuple(result.tags), (first, last)
     return result
+
+
+def _migrate_from_format_1(result: Result) -> None:
+    """How a case ended is only in its message there."""
+    result.timed_out = result.message.startswith("no result after")
+    if result.outcome == "xfailed":
+        has_died = re.match("the worker (was killed|exited)|each Dask worker", result.message)
+        result.excused = "crashed" if has_died or result.timed_out else "failed"
+    if not result.checks and (raised := re.match(r"(\w+(?:Error|Exception|Exit)): ", result.message)):
+        result.error = raised[1]

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from specrun.report.files import replacing
 from specrun.report.run import Run
-from specrun.report.text import account, printable
+from specrun.report.text import account, printable, properties
 from specrun.spec.collector import collector_paused
 
 _ELEMENTS = {
@@ -20,6 +20,7 @@ _ELEMENTS = {
 
 @collector_paused()
 def write_junit(path: Path, run: Run) -> None:
+    """An inconclusive case is a failure of the type `inconclusive`, and a known failure is skipped."""
     root = ElementTree.Element("testsuites", name="specrun", time=f"{run.seconds:.3f}")
     for backend in run.backends:
         results = [result for result in run.results if result.backend == backend]
@@ -35,11 +36,20 @@ def write_junit(path: Path, run: Run) -> None:
         suite.set("time", f"{sum(result.duration for result in results):.3f}")
         for result in results:
             file, _, name = printable(result.id).partition("::")
-            name += f"@{printable(backend)}" * (len(run.backends) > 1)
+            name += f"@{printable(backend)}" if len(run.backends) > 1 else ""
             case = ElementTree.SubElement(suite, "testcase", classname=file, name=name, time=f"{result.duration:.4f}")
+            _add_properties(case, properties(result))
             if tag := _ELEMENTS.get(result.outcome):
                 headline = f"known failure: {result.known_failure}" if result.known_failure else result.message
                 element = ElementTree.SubElement(case, tag, message=printable(headline.partition("\n")[0]))
+                element.set("type", result.outcome)
                 element.text = None if result.outcome == "skipped" else account(result)
     with replacing(path) as stream:
         stream.write('<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n")
+
+
+def _add_properties(element: ElementTree.Element, values: dict[str, str]) -> None:
+    if values:
+        holder = ElementTree.SubElement(element, "properties")
+        for name, value in values.items():
+            ElementTree.SubElement(holder, "property", name=name, value=value)

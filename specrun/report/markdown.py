@@ -10,13 +10,14 @@ from specrun.report.comparison import NEW_FAILURES, UNLISTED, Comparison, compar
 from specrun.report.files import replacing
 from specrun.report.grouping import grouped
 from specrun.report.run import Run
-from specrun.report.text import account, counted, printable, shortened, tally
+from specrun.report.text import account, counted, printable, sharpness, shortened, tally
 
 # Together these keep the file below the 65,536 characters of a comment on GitHub.
 _SHOWN_GROUPS, _SHOWN_ROWS, _MOST_INLINE, _MOST_FENCED = 10, 10, 200, 2500
 
 
 def write_markdown(path: Path, run: Run) -> None:
+    """The counts, the changes against the baseline, and the largest groups of failures."""
     with replacing(path) as stream:
         stream.write("\n\n".join(_blocks(run)) + "\n")
 
@@ -25,12 +26,14 @@ def _blocks(run: Run) -> Iterator[str]:
     comparison = compare(run, run.baseline) if run.baseline else None
     failures = [result for result in run.results if result.failed]
     is_red = comparison.regressed if comparison else bool(failures)
-    mark = "❌" if is_red else "⚠️" if run.caveats or not run.results else "✅"
+    mark = "❌" if is_red else "⚠️" if run.caveats or not run.results or (comparison and comparison.warns) else "✅"
     yield f"## {mark} specrun: {comparison.summary if comparison else tally(run.results)}"
     yield from (f"**Warning:** {_code(caveat)}" for caveat in run.caveats[:_SHOWN_ROWS])
     counts = Counter((result.backend, result.outcome) for result in run.results)
     rows = ([_cell(run.title(name)), *(f"{counts[name, x]:,}" for x in OUTCOMES)] for name in run.backends)
     yield _table(["backend", *OUTCOMES], rows, "--:")
+    if sharp := sharpness(run.results):
+        yield f"{sharp[0].capitalize()}: {_code(sharp[1].id)} on {_code(run.label(sharp[1].backend))}."
     if comparison:
         yield from _changes(run, comparison)
         failures = [change.result for change in comparison.changes.get(NEW_FAILURES, ())]
@@ -41,6 +44,9 @@ def _blocks(run: Run) -> Iterator[str]:
         if reasons := Counter(x.known_failure or "" for x in run.results if x.outcome == outcome):
             yield f"### {heading}"
             yield _list([f"{counted(count, 'case')}: {_code(reason)}" for reason, count in reasons.most_common()])
+    if notes := Counter(note for x in run.results if x.outcome == "passed" for note in x.notes):
+        yield "### Passes that show little"
+        yield _list([f"{counted(count, 'case')}: {_code(note)}" for note, count in notes.most_common()])
     for probe in run.probes:
         yield f"### Probe of {_code(probe['title'])}"
         findings = ([_cell(finding[key]) for key in ("topic", "subject", "text")] for finding in probe["findings"])
@@ -55,7 +61,7 @@ def _changes(run: Run, comparison: Comparison) -> Iterator[str]:
         if kind not in (NEW_FAILURES, *UNLISTED):
             yield f"### {kind.capitalize()}"
             shown = changes[:_SHOWN_ROWS]
-            lines = [f"{_code(x.id)} on {_code(run.label(x.backend))}: {_code(what)}" for x, what in shown]
+            lines = [f"{_code(x.id)} on {_code(run.label(x.backend))}: {_code(what)}" for x, what, _ in shown]
             yield _list(lines, len(changes))
 
 
@@ -78,7 +84,7 @@ def _ticks(text: str, least: int) -> str:
 
 def _code(text: str) -> str:
     text = shortened(printable(" ".join(text.split())), _MOST_INLINE) or " "
-    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    ticks, space = _ticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{space}{text}{space}{ticks}"
 
 
@@ -95,7 +101,7 @@ def _fenced(text: str) -> str:
 
 def _list(items: list[str], total: int = 0) -> str:
     rest = (total or len(items)) - _SHOWN_ROWS
-    return "\n".join(f"- {item}" for item in items[:_SHOWN_ROWS] + [f"and {rest:,} more"] * (rest > 0))
+    return "\n".join(f"- {item}" for item in items[:_SHOWN_ROWS] + ([f"and {rest:,} more"] if rest > 0 else []))
 
 
 def _table(heading: list[str], rows: Iterable[list[str]], alignment: str) -> str:

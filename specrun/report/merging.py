@@ -10,7 +10,7 @@ from specrun.report.run import Run
 from specrun.spec.collector import collector_paused
 from specrun.sweep import merge_parts
 
-_File = tuple[Path, Run]
+type _File = tuple[Path, Run]
 
 
 @collector_paused()
@@ -33,6 +33,7 @@ def read_merged(paths: Sequence[Path]) -> Run:
         first, *others = (run.header for _, run in files)
         merged.header = {key: value for key, value in first.items() if all(x.get(key) == value for x in others)}
         merged.header["started"] = min(str(run.header.get("started", "")) for _, run in files)
+    merged.unreached = list(dict.fromkeys(sentence for _, run in files for sentence in run.unreached))
     merged.seconds = sum(run.seconds for _, run in files)
     merged.gaps, merged.complete = list(dict.fromkeys(gaps)), not gaps
     return merged

@@ -10,6 +10,8 @@ _PLAIN_LINE_SECONDS, _BAR_SECONDS = 15.0, 0.1
 
 
 class Progress:
+    """Counts what is done, and has it shown at most once in each interval."""
+
     def __init__(self, total: int, show: Callable[[Progress], None], interval: float) -> None:
         self.total, self.done, self.inputs, self.failed = total, 0.0, 0, 0
         self._show, self._interval = show, interval
@@ -34,6 +36,7 @@ class Progress:
 
 @contextmanager
 def progress(total: int) -> Iterator[Progress]:
+    """For a run of this many cases."""
     if not sys.stdout.isatty():
         yield Progress(total, lambda state: print(state, flush=True), _PLAIN_LINE_SECONDS)
         return
@@ -44,6 +47,6 @@ def progress(total: int) -> Iterator[Progress]:
         task = bar.add_task("", total=total)
 
         def show(state: Progress) -> None:
-            bar.update(task, completed=state.done, description=f"{'[red]' * bool(state.failed)}{state}")
+            bar.update(task, completed=state.done, description=f"[red]{state}" if state.failed else str(state))
 
         yield Progress(total, show, _BAR_SECONDS)

@@ -25,12 +25,15 @@ class Run:
     """Every planned case has its result."""
     gaps: list[str] = field(default_factory=list)
     """What is missing from a run that was put together from files."""
+    unreached: list[str] = field(default_factory=list)
+    """A sentence for each thing that was asked for or offered, and that no case reached."""
     probes: list[dict[str, Any]] = field(default_factory=list)
     baseline: Run | None = None
     """The run to compare this one with."""
 
     @classmethod
     def starting(cls, infos: Mapping[str, BackendInfo], **header: Any) -> Self:
+        """A run that begins now, on these backends."""
         started = datetime.now(UTC).isoformat(timespec="seconds")
         header = {"specrun": __version__, "python": platform.python_version(), "started": started, **header}
         return cls(header, {name: plain(asdict(info)) for name, info in infos.items()})
@@ -51,8 +54,8 @@ class Run:
     @property
     def caveats(self) -> list[str]:
         """Why the counts alone would mislead."""
-        caveats = self.gaps or ["the run is incomplete"] * bool(self.backends and not self.complete)
-        return caveats + [f"nothing was checked on {self.label(name)}" for name in self.unchecked]
+        gaps = self.gaps or (["the run is incomplete"] if self.backends and not self.complete else [])
+        return [*gaps, *(f"nothing was checked on {self.label(name)}" for name in self.unchecked), *self.unreached]
 
     def label(self, backend: str) -> str:
         """The backend's name. A simulation must never be taken for the real card."""

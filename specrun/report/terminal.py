@@ -11,7 +11,7 @@ from specrun.judging.result import Result
 from specrun.report.comparison import NEW_FAILURES, REGRESSIONS, UNLISTED, Comparison
 from specrun.report.grouping import Group, grouped, id_of_test
 from specrun.report.run import Run
-from specrun.report.text import account, counted, printable, tally
+from specrun.report.text import account, counted, printable, sharpness, tally
 
 _SHOWN_GROUPS, _FEW_FAILURES, _SHOWN_REASONS = 20, 10, 20
 _MEANT_FOR_OTHERS = re.compile(r"^needs (.*\$|the backend )|^not for ")
@@ -41,13 +41,18 @@ def say_report(run: Run) -> None:
         by_outcome[result.outcome].append(result)
     _say_reasons("skipped", (result.message for result in by_outcome["skipped"]))
     _say_reasons("checks not applied in passed cases", (x for r in by_outcome["passed"] for x in _unapplied(r)))
+    _say_reasons("passes that show little", (note for result in by_outcome["passed"] for note in result.notes))
     _say_reasons("known failures", (result.known_failure or "" for result in by_outcome["xfailed"]))
     _say_reasons("listed as known failures, but passed", (r.known_failure or "" for r in by_outcome["xpassed"]))
+    if sharp := sharpness(run.results):
+        say(f"\n{sharp[0]}: {_one_line(sharp[1].id)} on {run.label(sharp[1].backend)}")
     groups = grouped((result for result in run.results if result.failed), run.results)
     _say_failures(run, groups)
-    known = len({(result.backend, result.known_failure) for result in by_outcome["xfailed"]})
-    notes = [counted(len(groups), "distinct failure")] * (len(groups) < sum(len(x.results) for x in groups))
-    notes += [f"{counted(known, 'known fault')} met"] * bool(known)
+    notes = []
+    if any(len(group.results) > 1 for group in groups):
+        notes.append(counted(len(groups), "distinct failure"))
+    if known := {(result.backend, result.known_failure) for result in by_outcome["xfailed"]}:
+        notes.append(f"{counted(len(known), 'known fault')} met")
     notes += [f"{name} is simulated" for name, info in run.backends.items() if info["simulated"]]
     say()
     colour = "red" if groups else "yellow" if run.caveats else "green"
@@ -55,20 +60,25 @@ def say_report(run: Run) -> None:
 
 
 def say_comparison(run: Run, comparison: Comparison) -> None:
+    """The changes against a baseline, with the new failures last."""
     for line in comparison.circumstances:
         say(f"baseline → now: {line}")
     for kind, changes in comparison.changes.items():
         if kind not in (NEW_FAILURES, *UNLISTED):
             say(f"\n{kind}:", "red" if kind in REGRESSIONS else "yellow")
             shown = changes if kind in REGRESSIONS else changes[:_SHOWN_REASONS]
-            lines = [f"  {_one_line(result.id)} on {run.label(result.backend)}: {what}" for result, what in shown]
-            say("\n".join(lines + [f"  and {len(changes) - len(shown):,} more"] * (len(changes) > len(shown))))
+            lines = [f"  {_one_line(result.id)} on {run.label(result.backend)}: {what}" for result, what, _ in shown]
+            if len(changes) > len(shown):
+                lines.append(f"  and {len(changes) - len(shown):,} more")
+            say("\n".join(lines))
     if new := comparison.changes.get(NEW_FAILURES):
         say(f"\n{NEW_FAILURES}:", "red")
+        for result, what, _ in (change for change in new if change.was_failing):
+            say(f"  {_one_line(result.id)} on {run.label(result.backend)} fails in another way: {what}")
         _say_failures(run, grouped((change.result for change in new), run.results))
     say()
     summary = "; ".join([f"against the baseline: {comparison.summary}", tally(run.results), *run.caveats])
-    say(summary, "red" if comparison.regressed else "yellow" if run.caveats else "green", bold=True)
+    say(summary, "red" if comparison.regressed else "yellow" if run.caveats or comparison.warns else "green", bold=True)
 
 
 def _unapplied(result: Result) -> set[str]:
@@ -124,7 +134,7 @@ def _say_reasons(heading: str, reasons: Iterable[str]) -> None:
         return
     say(f"\n{heading}:", "yellow")
     for reason, count in counts.most_common(_SHOWN_REASONS):
-        say(f"{count:>8,}  {reason}")
+        say(f"{count:>8,}  {_one_line(reason)}")
     if len(counts) > _SHOWN_REASONS:
         say(f"{'':8}  and {len(counts) - _SHOWN_REASONS:,} more reasons")
 

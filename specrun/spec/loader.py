@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from specrun.errors import Problem, SpecError
+from specrun.numerics.environment import own_arithmetic
 from specrun.spec.case import Case
 from specrun.spec.collector import collector_paused
 from specrun.spec.document import FORMAT_VERSION, Document
@@ -18,7 +19,9 @@ def load_file(file: Path, shown: str | None = None) -> list[Case]:
     return load_bytes(read_bytes(file, shown), file.absolute(), shown)
 
 
+@own_arithmetic()
 def load_bytes(data: bytes, file: Path, shown: str) -> list[Case]:
+    """Raises `SpecError` with all that is wrong with the spec."""
     faults: list[LocatedError] = []
     cases: dict[str, Case] = {}
     try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from specrun.errors import Problem, SpecError
+from specrun.errors import LFS_CAUSE, LFS_POINTER, Problem, SpecError
 
 MOST_BYTES = 16 << 20
 MOST_DEPTH = 64
@@ -93,13 +93,25 @@ def _first_bytes(file: Path, shown: str) -> bytes:
 def read_bytes(file: Path, shown: str) -> bytes:
     if len(data := _first_bytes(file, shown)) > MOST_BYTES:
         raise SpecError([Problem(shown, 1, 1, f"the file is over {MOST_BYTES >> 20} MiB; keep tensors in .npy files")])
+    if data.startswith(LFS_POINTER):
+        raise SpecError([Problem(shown, 1, 1, LFS_CAUSE)])
     return data
 
 
-def top_level_keys(file: Path) -> set[str]:
+def is_lfs_pointer(file: Path) -> bool:
+    """Whether it only stands for a file that Git LFS has not fetched."""
+    return _first_bytes(file, str(file)).startswith(LFS_POINTER)
+
+
+def is_spec(file: Path) -> bool:
+    """A YAML file with tests and no version, or with either key in capitals, is a spec with a fault."""
+    return not {"specrun", "tests"}.isdisjoint(key.strip().lower() for key in _top_level_keys(file))
+
+
+def _top_level_keys(file: Path) -> set[str]:
     """Of a YAML file that may be a spec: as many as can be read. None for any other file."""
     data = _first_bytes(file, str(file))
-    words = data.replace(b"\0", b"")
+    words = data.replace(b"\0", b"").lower()
     if b"specrun" not in words and not (b"compute" in words and b"inputs" in words):
         return set()
     keys, depth, is_key = set(), 0, True
@@ -114,6 +126,7 @@ def top_level_keys(file: Path) -> set[str]:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
     except yaml.YAMLError:
         keys.update(key.decode() for key in re.findall(rb"(?m)^(\w+) *:", words))
+        keys.update(key.decode() for key in re.findall(rb"(specrun)\s*:\s*\d+\s", words))
     return keys
 
 

@@ -5,40 +5,69 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
-from specrun.errors import Problem, SpecError, UsageError, did_you_mean
+from specrun.errors import NothingSelectedError, Problem, SpecError, UsageError, did_you_mean
+from specrun.options import SELECTING
 from specrun.spec.bundled import bundled
 from specrun.spec.case import Case
 from specrun.spec.loader import load_file
-from specrun.spec.nodes import top_level_keys
+from specrun.spec.nodes import is_lfs_pointer, is_spec
 
 SUFFIXES = (".yaml", ".yml")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Selection:
+    """Some files, folders and ids, and the filters on their cases."""
+
     targets: Sequence[str] = ()
-    """Files, folders and ids."""
     keyword: str | None = None
     tags: Sequence[str] = ()
     slow: bool = False
     sample: int | None = None
     seed: int | None = None
+    unreached: list[str] = field(default_factory=list, init=False)
+    """Filled by `cases`: a sentence for each tag or word that was asked for and selects nothing."""
+
+    @classmethod
+    def from_options(cls, targets: Sequence[str], options: Mapping[str, Any]) -> Self:
+        """From the options of `specrun.options`, by their names."""
+        return cls(targets, **{name: options[name] for name in SELECTING if options.get(name) is not None})
 
     def cases(self) -> list[Case]:
-        """Raises `SpecError` with the faults of all files."""
+        """Raises `SpecError` with the faults of all files, and `UsageError` for a tag that no case has."""
         matches = keyword_matcher(self.keyword) if self.keyword else None
+        loaded = _load(self.targets or ["specs"])
         chosen = [
             case if self.seed is None else case._replace(seed=self.seed)
-            for case, named in _load(self.targets or ["specs"])
+            for case, named in loaded
             if (self.slow or named or "slow" in self.tags or "slow" not in case.tags)
             and (not self.tags or any(tag in case.tags for tag in self.tags))
             and (matches is None or matches(case))
         ]
+        if self.tags:
+            _require_tags(self.tags, [case for case, _ in loaded], chosen)
+        self.unreached = list(self._unreached(chosen)) if chosen else []
         return chosen if self.sample is None else sampled(chosen, self.sample)
+
+    def _unreached(self, chosen: Sequence[Case]) -> Iterator[str]:
+        for tag in self.tags:
+            if not any(tag in case.tags for case in chosen):
+                yield f"the other filters leave no case with the tag {tag!r}"
+        for word in wanted_words(self.keyword or ""):
+            if not any(word.lower() in _searched(case) for case in chosen):
+                yield f"no case that is selected matches {word!r}"
+
+
+def _require_tags(tags: Sequence[str], loaded: Sequence[Case], chosen: Sequence[Case]) -> None:
+    known = sorted({tag for case in loaded for tag in case.tags})
+    if unknown := [tag for tag in tags if tag not in known]:
+        error = UsageError if chosen else NothingSelectedError
+        raise error("\n".join(f"no case has the tag {tag!r}{did_you_mean(tag, known)}" for tag in unknown))
 
 
 def sampled(cases: Iterable[Case], count: int) -> list[Case]:
@@ -54,6 +83,7 @@ def sampled(cases: Iterable[Case], count: int) -> list[Case]:
 
 
 def shown_path(file: Path) -> str:
+    """As it stands in ids: from the working directory, if it lies within."""
     absolute = Path(os.path.abspath(file))
     return (absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else file).as_posix()
 
@@ -82,8 +112,8 @@ def _specs_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     except OSError as error:
         raise UsageError(f"cannot read {folder}: {error.strerror}") from None
     for entry in entries:
-        # A file with tests and no version is a spec with a fault, not something to pass over.
-        if entry.suffix.lower() in SUFFIXES and entry.is_file() and top_level_keys(entry) & {"specrun", "tests"}:
+        # What a pointer stands for cannot be told, so it is reported and not passed over.
+        if entry.suffix.lower() in SUFFIXES and entry.is_file() and (is_spec(entry) or is_lfs_pointer(entry)):
             yield entry
     for entry in entries:
         if entry.is_dir() and entry.name not in ("node_modules", "site-packages"):
@@ -95,9 +125,12 @@ def _load(targets: Sequence[str]) -> list[tuple[Case, bool]]:
     loaded: dict[Path, list[Case]] = {}
     chosen: dict[int, tuple[Case, bool]] = {}
     problems: list[Problem] = []
+    empty: list[str] = []
     for target in targets:
         path, _, name = target.partition("::")
-        for file, shown in _files(path):
+        if not (files := list(_files(path))):
+            empty.append(path)
+        for file, shown in files:
             if (key := file.resolve()) not in loaded:
                 try:
                     loaded[key] = load_file(file, shown)
@@ -111,6 +144,8 @@ def _load(targets: Sequence[str]) -> list[tuple[Case, bool]]:
             chosen.update((id(case), (case, bool(name))) for case in cases if name or id(case) not in chosen)
     if problems:
         raise SpecError(problems)
+    if empty and chosen:
+        raise UsageError(f"there is no spec in {', '.join(empty)}")
     return list(chosen.values())
 
 
@@ -135,4 +170,26 @@ def keyword_matcher(expression: str) -> Callable[[Case], bool]:
             raise SyntaxError
     except SyntaxError:
         raise UsageError(f"cannot read -k {expression!r}; join its words with and, or and not") from None
-    return lambda case: holds(tree, " ".join((case.id, *case.tags)).lower())
+    return lambda case: holds(tree, _searched(case))
+
+
+def _searched(case: Case) -> str:
+    return " ".join((case.id, *case.tags)).lower()
+
+
+def wanted_words(expression: str) -> list[str]:
+    """The words of an expression for -k or -m that it asks for, as opposed to those that it excludes."""
+    words, negated, enclosing = [], False, [False]
+    for token in re.findall(r"[()]|[^\s()]+", expression):
+        match token:
+            case "not":
+                negated = not negated
+            case "(":
+                enclosing.append(negated)
+            case ")":
+                enclosing = enclosing[:-1] or [False]
+            case "and" | "or":
+                negated = enclosing[-1]
+            case word if not negated:
+                words.append(word)
+    return list(dict.fromkeys(words))

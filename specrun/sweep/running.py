@@ -10,11 +10,11 @@ from functools import cache
 import numpy as np
 
 from specrun.backends.base import Backend
-from specrun.backends.registry import load_backend
 from specrun.checks.findings import Findings
 from specrun.checks.streaming import Streaming
 from specrun.checks.trial import Trial
 from specrun.errors import Unsupported
+from specrun.judging.isolation import load_isolated
 from specrun.judging.result import Result
 from specrun.judging.verdicts import gated, stop, tried
 from specrun.numerics.blocks import spans
@@ -26,7 +26,7 @@ from specrun.sweep.plan import Part, block_length, size_of
 
 _PARTS_BETWEEN_TRIMS = 16
 _parts_run = itertools.count(1)
-_backend_named = cache(load_backend)
+_backend_named = cache(load_isolated)
 
 
 class _BackendRun:

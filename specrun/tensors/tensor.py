@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from specrun.numerics.convert import flip_sign, widen
+from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.estimate import Estimate, Origin
 from specrun.numerics.formats import Array, DType, Shape, TensorType, dtype_of
 from specrun.tensors.layouts import Layout, Storage, store
@@ -65,7 +66,9 @@ class Tensor:
 
     @cached_property
     def wide(self) -> Array:
-        return widen(self.values)
+        # A backend may be the first to ask, and the oracle is then given the same array.
+        with own_arithmetic():
+            return widen(self.values)
 
     def estimate(self) -> Estimate:
         return Estimate.exactly(self.type.dtype, self.wide, self.origin)
