@@ -39,11 +39,13 @@ def seen_under(mode):
 @pytest.mark.parametrize(
     ("mode", "wanted"),
     [
-        ("{}", {"cublas": False, "cudnn": False, "reductions": (False, False), "deterministic": (True, True)}),
+        ("{}", {"cublas": False, "cudnn": False, "reductions": (False, False), "deterministic": (False, False)}),
         ("{precision: tf32}", {"cublas": True, "cudnn": True, "matmul": "high"}),
         ("{precision: bf16}", {"matmul": "medium"}),
         ("{precision: default}", {"cublas": False, "cudnn": True, "reductions": (True, True)}),
-        ("{deterministic: false}", {"deterministic": (False, False)}),
+        ("{deterministic: true}", {"deterministic": (True, True)}),
+        ("{}\nexpect: [invariant: rerun]", {"deterministic": (True, True)}),
+        ("{deterministic: false}\nexpect: [invariant: rerun]", {"deterministic": (False, False)}),
         ("{options: {torch: {onednn: false}}}", {"onednn": False}),
     ],
 )

@@ -12,6 +12,7 @@ from specrun.errors import ContractError, Unsupported
 from specrun.numerics.convert import bits_of
 from specrun.numerics.formats import Array, DType
 from specrun.ops.shape import constant_array, to_python_index
+from specrun.program.derivation import decomposition
 from specrun.program.graph import VJP, Program, Step, as_results
 from specrun.tensors.layouts import Storage, store
 
@@ -27,8 +28,16 @@ OPERATORS: Mapping[str, Callable[..., Native]] = {
     "slice": lambda x, index: x[to_python_index(index)],
 }
 
+LITERAL_OPS: Mapping[str, Callable[..., Array]] = {
+    "constant": constant_array,
+    "iota": lambda length: np.arange(length, dtype=np.int64),
+}
+"""The ops without operands, which reach a framework as constants."""
+
 
 class ArrayBackend(Backend):
+    """A backend that is a table of functions on a framework's arrays, with `upload` and `download` around them."""
+
     functions: Mapping[str, Callable[..., Native]]
     """By op. Each takes all operands by position and all attributes by keyword."""
     kernel_for: Callable[[Step], Callable[..., Native] | None] | None = None
@@ -43,22 +52,38 @@ class ArrayBackend(Backend):
         """The same bits on the host. Raises `ContractError` for anything but one of the framework's arrays."""
 
     def native_dtype(self, dtype: DType) -> Any:
+        """The framework's own name for a dtype, which is how a kernel receives it."""
         return dtype.numpy
 
     def vjp(self, function: Callable[..., Native], primals: Sequence[Native], cotangent: Native) -> Sequence[Native]:
+        """The gradients of `function(*primals)` by each primal. A backend that has this runs `vjp` and `gradient`."""
         raise Unsupported("the backend does not differentiate")
 
-    def lacks(self, call: Call) -> str | None:
-        for step in self.own_steps(call.program):
-            if step.body is None and not self.has_op(step.op):
-                return f"the op {step.op}"
-        return super().lacks(call)
-
     def has_op(self, name: str) -> bool:
-        return name in self.functions or name in ("constant", "slice")
+        return name in self.functions or name in LITERAL_OPS or name == "slice"
 
     def run(self, call: Call) -> Sequence[Array]:
         return self.on_inputs(call, lambda inputs: list(map(self.download, self.evaluate(call.program, inputs))))
+
+    def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
+        def work(inputs: list[Native]) -> list[Array]:
+            function, primals = self.as_function_of(wrt, call.program, inputs), [inputs[position] for position in wrt]
+            rows = []
+            for cotangent in cotangents:
+                gradients = self.vjp(function, primals, self.constant(np.asarray(cotangent)))
+                rows.append([self.download(gradient).copy() for gradient in gradients])
+            return [np.stack(column) for column in zip(*rows)]
+
+        return self.on_inputs(call, work)
+
+    def as_function_of(self, wrt: tuple[int, ...], program: Program, inputs: Sequence[Native]) -> Callable[..., Native]:
+        """The program's one output as a function of the inputs at these positions, with the others held."""
+
+        def function(*primals: Native) -> Native:
+            varied = dict(zip(wrt, primals, strict=True))
+            return self.evaluate(program, [varied.get(position, x) for position, x in enumerate(inputs)])[0]
+
+        return function
 
     def on_inputs(self, call: Call, work: Callable[[list[Native]], Sequence[Array]]) -> Sequence[Array]:
         """Do the work on fresh copies of the inputs, and check that it leaves them alone."""
@@ -76,6 +101,7 @@ class ArrayBackend(Backend):
 
     def _step(self, step: Step, operands: list[Native]) -> Sequence[Native]:
         if self.kernel_for is not None and (kernel := self.kernel_for(step)) is not None:
+            self.before_kernel(step)
             results = kernel(*operands)
             results = results if isinstance(results, tuple | list) else (results,)
             if len(results) != len(step.result_types):
@@ -85,7 +111,12 @@ class ArrayBackend(Backend):
             return results
         if step.body is not None and step.op != VJP:
             return self.evaluate(step.body, operands)
+        if self.decomposes(step):
+            return self.evaluate(decomposition(step), operands)
         return self.apply(step, operands)
+
+    def before_kernel(self, step: Step) -> None:
+        """Called just before a user's kernel runs for this step."""
 
     def apply(self, step: Step, operands: list[Native]) -> Sequence[Native]:
         attributes = dict(step.attributes)
@@ -93,8 +124,8 @@ class ArrayBackend(Backend):
             count = len(step.result_types)
             fixed = operands[count:-1]
             return self.vjp(lambda *primals: self.evaluate(body, [*primals, *fixed])[0], operands[:count], operands[-1])
-        if step.op == "constant":
-            return [self.constant(constant_array(**attributes))]
+        if step.op in LITERAL_OPS:
+            return [self.constant(LITERAL_OPS[step.op](**attributes))]
         function = OPERATORS[step.op] if step.infix else self.functions[step.op]
         return as_results(function(*operands, **attributes))
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from specrun.errors import RejectedError, RejectionKind, Unsupported
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode, Traits
+from specrun.ops import OPS
+from specrun.program.derivation import decomposed, decomposition
 from specrun.program.graph import Program, Step
 from specrun.tensors.tensor import Tensor
 
@@ -55,7 +57,7 @@ class BackendInfo:
     threads: int = 1
     lacks: tuple[str, ...] = ()
     composed: frozenset[str] = frozenset()
-    """The ops that the adapter has to put together from others."""
+    """The ops that the adapter puts together from others, by a function of its own or by their decompositions."""
     base: str | None = None
     """For a user's kernels, the backend that runs the other ops."""
     kernels: Mapping[str, frozenset[str] | None] | None = None
@@ -110,22 +112,47 @@ class Backend(ABC):
 
     info: BackendInfo
     gaps: Sequence[Gap] = ()
+    reuses_outputs = True
+    """Whether a later call may overwrite the arrays that `run` has returned, so that they must be copied."""
+
+    def has_op(self, name: str) -> bool:
+        """Whether it runs this op itself. If not, it is given the op's decomposition, or the case is skipped."""
+        return True
+
+    def decomposes(self, step: Step) -> bool:
+        """Whether the step has to run as the decomposition of its op."""
+        return step.body is None and not self.has_op(step.op) and OPS[step.op].decomposes
+
+    def decomposed(self, program: Program) -> Program:
+        """The program in the ops that this backend has, for a `run` that takes a program whole."""
+        return decomposed(program, self.decomposes) if any(map(self.decomposes, program.all_steps())) else program
 
     def lacks(self, call: Call) -> str | None:
         """What the backend would need for this call and does not have."""
+        if call.program.rejection:
+            refused = call.program.steps[-1]
+            is_composed = refused.op in self.info.composed or self.decomposes(refused)
+            if is_composed and not self.info.has_kernel_for(refused):
+                return f"an op {refused.op} of its own, so it has no say in which calls are valid"
         for step in self.own_steps(call.program):
+            is_decomposed = self.decomposes(step)
+            if step.body is None and not is_decomposed and not self.has_op(step.op):
+                return f"the op {step.op}"
             for gap in self.gaps:
-                if (not gap.ops or step.op in gap.ops) and gap.applies(step):
+                # A gap in all ops is about those that the framework runs, which a decomposed op is not.
+                if (step.op in gap.ops if gap.ops else not is_decomposed) and gap.applies(step):
                     return gap.what
         return None
 
     def own_steps(self, program: Program) -> Iterator[Step]:
-        """All steps, at any depth, that no kernel of the user's stands for."""
+        """All steps that no kernel of the user's stands for, at any depth and within decompositions."""
         for step in program.steps:
             if not self.info.has_kernel_for(step):
                 yield step
                 if step.body is not None:
                     yield from self.own_steps(step.body)
+                elif self.decomposes(step):
+                    yield from self.own_steps(decomposition(step))
 
     def configured(self, mode: Mode) -> AbstractContextManager[None]:
         """Sets the framework's switches for one case, and restores them whatever happens in it."""

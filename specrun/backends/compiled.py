@@ -75,11 +75,8 @@ def kind_by_wording(error: Exception, wordings: Mapping[RejectionKind, str]) -> 
 
 
 @contextmanager
-def own_rejections_only(call: Call, info: BackendInfo) -> Iterator[None]:
+def own_rejections_only(info: BackendInfo) -> Iterator[None]:
     """`raises` is about the framework, so a refusal that comes from specrun's own code skips the case."""
-    last = call.program.steps[-1] if call.program.rejection else None
-    if last is not None and last.op in info.composed and not info.has_kernel_for(last):
-        raise Unsupported(f"the adapter composes {last.op}, so the framework has no say in what it accepts")
     try:
         yield
     except RejectedError as error:

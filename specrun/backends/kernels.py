@@ -61,6 +61,7 @@ class Kernels:
         }
         # What the base does under `precision: tf32` says nothing of a kernel that stands in for it.
         base.info = replace(base.info, base=base.info.name, kernels=dtypes, features=base.info.features - {"tf32"})
+        base.reuses_outputs = True
         base.kernel_for = lambda step: self._call_for(step, base) if base.info.has_kernel_for(step) else None
         return base
 

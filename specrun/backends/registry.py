@@ -9,10 +9,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from specrun.backends.base import Backend
-from specrun.backends.descriptors import descriptor_of, listed_names
+from specrun.backends.arrays import ArrayBackend
+from specrun.backends.base import Backend, BackendInfo
+from specrun.backends.descriptors import BUILTINS, descriptor_of, listed_names
 from specrun.backends.kernels import Kernels
 from specrun.errors import BackendUnavailableError, UsageError, did_you_mean
+from specrun.ops import PUBLIC_OPS
 
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w+))?")
 
@@ -36,8 +38,23 @@ def load_backend(name: str) -> Backend:
         place = "" if isinstance(error, SyntaxError) else f" ({frames[-1].filename}, line {frames[-1].lineno})"
         cause = f"{type(error).__name__}: {error}{place}"
         raise BackendUnavailableError(f"the backend {name} failed to load: {cause}") from error
-    backend.info = replace(backend.info, name=name)
+    backend.info = _completed(backend, name)
+    if name.partition(":")[0] in BUILTINS:
+        backend.reuses_outputs = False
     return backend
+
+
+def _completed(backend: Backend, name: str) -> BackendInfo:
+    """The backend's info, with what follows from its methods."""
+    info = backend.info
+    absent = [op for op in PUBLIC_OPS.values() if not backend.has_op(op.name)]
+    composed = info.composed | {op.name for op in absent if op.decomposes}
+    lacks = info.lacks
+    if (missing := [op.name for op in absent if not op.decomposes]) and info.kernels is None:
+        lacks = (f"the ops {', '.join(missing)}", *lacks)
+    has_vjp = isinstance(backend, ArrayBackend) and type(backend).vjp is not ArrayBackend.vjp
+    features = info.features | {"autodiff"} if has_vjp else info.features
+    return replace(info, name=name, composed=composed, lacks=lacks, features=features)
 
 
 def _as_backend(found: Any, name: str) -> Backend:

@@ -2,18 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from specrun.backends.base import BackendInfo
 from specrun.errors import SpecrunError
 from specrun.numerics.convert import show_value, widen
-from specrun.numerics.formats import Array, DType, dtype_of
+from specrun.numerics.formats import INT64, Array, DType, dtype_of
 from specrun.numerics.modes import Mode
+from specrun.program.derivation import decomposition
 from specrun.program.graph import Program, Step
 from specrun.program.source import Source
+from specrun.tensors.layouts import is_plain
 from specrun.tensors.tensor import TensorSpec
 
-_RESERVED = "inf", "nan", "np", "Path", "f", "got", "want", "print", "abs", "str"
+_RESERVED = "inf", "nan", "np", "Path", "f", "got", "want", "print", "abs", "str", "range"
 """The names that every script may use."""
 
 
@@ -30,9 +32,12 @@ def python_number(element: Array) -> str:
 
 
 class ScriptWriter(Source):
-    """Each method returns Python source. The shrinker puts the parts together, and runs the script to check it."""
+    """Each method returns Python source. The shrinker puts the parts together, and runs the script to check it.
 
-    imports: ClassVar[Mapping[str, str]] = {}
+    A subclass needs `has_op` and `native_call`. The other methods suit a framework that takes NumPy arrays.
+    """
+
+    imports: ClassVar[Mapping[str, str]] = {"ml_dtypes": "import ml_dtypes"}
     """For each module name that the source may use, the line that imports it."""
 
     def __init__(self, program: Program, inputs: Sequence[TensorSpec], mode: Mode, info: BackendInfo) -> None:
@@ -43,36 +48,55 @@ class ScriptWriter(Source):
         """The inputs' variables."""
 
     @abstractmethod
+    def has_op(self, name: str) -> bool:
+        """Whether `native_call` can write this op. If not, its decomposition is written."""
+
+    @abstractmethod
+    def native_call(self, step: Step, operands: list[Any]) -> Sequence[str]:
+        """Add the lines of one step with `assign`, and return the names of its results."""
+
     def settings(self) -> list[str]:
         """The lines that set the case's mode."""
+        return []
 
-    @abstractmethod
     def array(self, elements: str, dtype: DType, shape: tuple[int, ...] | None = None) -> str:
         """An array from nested lists; or, with a shape, from the one number that fills it."""
+        name = self.dtype_name(dtype)
+        return f"np.array({elements}, {name})" if shape is None else f"np.full({shape}, {elements}, {name})"
 
-    @abstractmethod
+    def dtype_name(self, dtype: DType) -> str:
+        return f"np.{dtype}" if dtype.numpy.isbuiltin == 1 else f"ml_dtypes.{dtype}"
+
     def from_bytes(self, loaded: str, dtype: DType) -> str:
         """An array from a NumPy array of bytes."""
+        return f"{loaded}.view({self.dtype_name(dtype)})"
 
-    @abstractmethod
     def put(self, name: str, place: int, number: str) -> str:
         """The statement that sets the element at a flat index."""
+        return f"{name}.flat[{place}] = {number}"
 
-    @abstractmethod
     def rolled(self, name: str, shift: int) -> str:
         """The array, rotated along its first axis."""
+        return f"np.roll({name}, {shift}, 0)"
 
-    @abstractmethod
     def stored(self, name: str, spec: TensorSpec, values: Array) -> list[str]:
         """The lines that take a plain array to the input's device and layout."""
+        if not is_plain(spec.layout, values.ndim):
+            raise UnwritableError(f"the backend's scripts have no layout {spec.layout}")
+        return []
 
-    @abstractmethod
     def function(self) -> list[str]:
         """The lines that define `f`, which takes the inputs and returns the outputs."""
+        return self.definition("f", self.names, self.program, self.names)
 
-    @abstractmethod
     def pullback(self, function: str, primals: list[str], cotangent: str, step: Step) -> str:
         """An expression for the sequence of gradients."""
+        raise UnwritableError("the backend's scripts have no gradients")
+
+    def call(self, step: Step, operands: list[Any]) -> Sequence[str]:
+        if step.op == "iota":
+            return self.assign(self.array(f"[*range({step.result_types[0].size})]", INT64))
+        return self.native_call(step, operands) if self.has_op(step.op) else self.write(decomposition(step), operands)
 
     def definition(self, name: str, parameters: Sequence[str], program: Program, inputs: Sequence[str]) -> list[str]:
         """The lines of a function that computes the program on these expressions."""

@@ -81,6 +81,8 @@ class Check(ABC):
     """It is read and judged once for each output that it covers, not once for the case."""
     expects_rejection: ClassVar[bool] = False
     """It is asked about an exception of the backend's, which would otherwise fail the case."""
+    needs_determinism: ClassVar[bool] = False
+    """It compares the bits of several runs, so its case is `deterministic` unless the spec says otherwise."""
     concern: ClassVar[Concern] = Concern.VALUES
     streaming: ClassVar[Streaming] = Streaming.NEVER
     findings: ClassVar[type[Findings]] = Findings

@@ -38,6 +38,7 @@ class Variation(NamedTuple):
 @dataclass(frozen=True)
 class Invariant(Check):
     key, streaming = "invariant", Streaming.BY_VERDICT
+    needs_determinism = True
     kinds: tuple[str, ...]
     batch: tuple[str, ...] = ()
 

@@ -62,4 +62,5 @@ def checked_outputs(backend: Backend, call: Call) -> dict[str, Array]:
             except InvalidValueError:
                 got = f"an array of {output.dtype}"
             raise ContractError(f"{name} is {got}, and should be {wanted}")
-    return dict(zip(program.output_names, outputs))
+    kept = [output.copy() for output in outputs] if backend.reuses_outputs else outputs
+    return dict(zip(program.output_names, kept))

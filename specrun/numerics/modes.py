@@ -11,7 +11,8 @@ PRECISIONS = ("ieee", *NARROWED_FORMATS, "default")
 
 class Mode(NamedTuple):
     precision: str = "ieee"
-    deterministic: bool = True
+    deterministic: bool = False
+    """Off unless asked for, since frameworks then swap the kernels that users run for others."""
     options: tuple[tuple[str, str, bool | int | str], ...] = ()
     """Backend name, switch and value."""
 

@@ -67,8 +67,8 @@ class Script:
         return f"f({', '.join(names or self.names)})"
 
     def text(self, comment: str, ending: Sequence[str]) -> str:
-        inputs = [line for name, spec in zip(self.names, self.case.inputs) for line in self.tensor(name, spec)]
         try:
+            inputs = [line for name, spec in zip(self.names, self.case.inputs) for line in self.tensor(name, spec)]
             parts = self.writer.settings(), inputs, self.writer.function(), ending
         except UnwritableError as error:
             raise NotShrunkError(str(error)) from None

@@ -1,5 +1,6 @@
 """One combination of a test's matrix: small, frozen and picklable. It describes tensors and holds none."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from specrun.backends.requirements import Requirement
@@ -14,6 +15,11 @@ class Expectation(NamedTuple):
     output: str
     when: Requirement | None = None
     unless: Requirement | None = None
+
+
+def needs_determinism(expectations: Iterable[Expectation]) -> bool:
+    """What `deterministic` is in a case whose spec does not set it."""
+    return any(expectation.check.needs_determinism for expectation in expectations)
 
 
 class Test(NamedTuple):

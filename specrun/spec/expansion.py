@@ -11,7 +11,7 @@ from specrun.numerics.modes import Mode
 from specrun.program.compute import Computation
 from specrun.program.graph import Program
 from specrun.program.insertion import Insertion, inserted
-from specrun.spec.case import Case, Expectation, Test
+from specrun.spec.case import Case, Expectation, Test, needs_determinism
 from specrun.spec.computing import NamedTypes, Outline, check_without_inputs, read_computation
 from specrun.spec.cursor import Cursor
 from specrun.spec.document import Document, is_name
@@ -34,6 +34,7 @@ _NO_PROGRAM = Program((), (), (), (), (), ())
 class _Settings(NamedTuple):
     test: Test
     mode: Mode
+    sets_determinism: bool
     insertion: Insertion | None
     requires: Requirement | None
     unless: Requirement | None
@@ -103,7 +104,7 @@ class Expansion:
         except FaultyError:
             read_all((self._settings, partial(self._work, insertion=None)), scope)
             raise
-        test, mode, insertion, requires, unless, tags, seed, rows = settings
+        test, mode, sets_determinism, insertion, requires, unless, tags, seed, rows = settings
         try:
             inputs, program, expectations = self._work(scope, insertion)
         except FaultyError:
@@ -111,6 +112,8 @@ class Expansion:
             if not is_ruled_out(requires, unless):
                 raise
             inputs, program, expectations = (), _NO_PROGRAM, ()
+        if not sets_determinism and needs_determinism(expectations):
+            mode = mode._replace(deterministic=True)
         return Case(test, labels, inputs, program, expectations, mode, requires, unless, tags, seed, rows)
 
     def _work(
@@ -168,8 +171,8 @@ class Expansion:
         return Test(*place, name, description, link, self.matrix.names)
 
     def _read_settings(self, scope: Combination) -> _Settings:
-        test, (mode, insertion), *others = read_all(self._setting_parts, scope)
-        return _Settings(test, mode, insertion, *others)
+        test, mode, *others = read_all(self._setting_parts, scope)
+        return _Settings(test, *mode, *others)
 
     def _read_inputs(self, scope: Combination) -> _Inputs:
         nodes: dict[str, Node] = {}

@@ -98,14 +98,16 @@ def _memory(cursor: Cursor) -> int:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
-def read_mode(entries: Mapping[str, Cursor]) -> tuple[Mode, Insertion | None]:
+def read_mode(entries: Mapping[str, Cursor]) -> tuple[Mode, bool, Insertion | None]:
+    """The mode, whether the spec itself sets `deterministic`, and the insertion."""
     precision, deterministic, options, insert = map(entries.get, ("precision", "deterministic", "options", "insert"))
     mode = Mode(
         precision.choice(PRECISIONS, "precision") if precision else "ieee",
-        deterministic.boolean() if deterministic else True,
+        deterministic.boolean() if deterministic else False,
         tuple(_options(options)) if options else (),
     )
-    return mode, _insertion(insert.checked("insert")) if insert and not insert.is_empty else None
+    insertion = _insertion(insert.checked("insert")) if insert and not insert.is_empty else None
+    return mode, deterministic is not None, insertion
 
 
 def _options(cursor: Cursor) -> list[tuple[str, str, bool | int | str]]:

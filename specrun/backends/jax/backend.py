@@ -87,16 +87,13 @@ class JaxBackend(ArrayBackend):
         return [jnp.conj(grad) for grad in jax.vjp(function, *primals)[1](jnp.conj(cotangent))]
 
     def run(self, call: Call) -> Sequence[Array]:
-        with own_rejections_only(call, self.info):
+        with own_rejections_only(self.info):
             executable = self._by_signature.get(signature(call), lambda: self._compiled(self._staged(call), call))
         return self._execute(executable, call.inputs)
 
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
         def pullback(*inputs: Any) -> Sequence[Any]:
-            def function(*primals: Any) -> Any:
-                varied = dict(zip(wrt, primals))
-                return self.evaluate(call.program, [varied.get(i, x) for i, x in enumerate(inputs[:-1])])[0]
-
+            function = self.as_function_of(wrt, call.program, inputs[:-1])
             return jax.vjp(function, *(inputs[i] for i in wrt))[1](inputs[-1])  # type: ignore[no-any-return]
 
         call = with_variables(call, wrt)

@@ -24,7 +24,6 @@ def _has_own_value_width(step: Step) -> bool:
 
 
 _GAPS = (
-    Gap("the op fma", {"fma"}),
     Gap("the float6 formats", dtypes=MISSING_DTYPES),
     Gap("products of 4-bit operands", {"matmul"}, {name for name, dtype in DTYPES.items() if dtype.bits == 4}),
     Gap("erfc and the erf form of gelu in float8 and float4", {"erfc", "gelu"}, _NARROW_FLOATS, _calls_erfc),

@@ -39,18 +39,9 @@ class JaxWriter(ScriptWriter):
             config["jax_platforms"] = "cpu"
         return [f"jax.config.update({name!r}, {value!r})" for name, value in config.items()]
 
-    def array(self, elements: str, dtype: DType, shape: tuple[int, ...] | None = None) -> str:
-        # NumPy's arrays, since XLA would flush a subnormal as it converts it.
-        return f"np.array({elements}, jnp.{dtype})" if shape is None else f"np.full({shape}, {elements}, jnp.{dtype})"
-
-    def from_bytes(self, loaded: str, dtype: DType) -> str:
-        return f"{loaded}.view(jnp.{dtype})"
-
-    def put(self, name: str, place: int, number: str) -> str:
-        return f"{name}.flat[{place}] = {number}"
-
-    def rolled(self, name: str, shift: int) -> str:
-        return f"np.roll({name}, {shift}, 0)"
+    def dtype_name(self, dtype: DType) -> str:
+        """Inputs stay NumPy's arrays, since XLA would flush a subnormal as it converts it."""
+        return f"jnp.{dtype}"
 
     def stored(self, name: str, spec: TensorSpec, values: Array) -> list[str]:
         order = axis_order(spec.layout, values.ndim)
@@ -73,7 +64,10 @@ class JaxWriter(ScriptWriter):
             return f"[grad.conj() for grad in {pull}({cotangent}.conj())]"
         return f"{pull}({cotangent})"
 
-    def call(self, step: Step, operands: list[Any]) -> Sequence[str]:
+    def has_op(self, name: str) -> bool:
+        return name in FUNCTIONS
+
+    def native_call(self, step: Step, operands: list[Any]) -> Sequence[str]:
         function, attributes = FUNCTIONS[step.op], dict(step.attributes)
         for prefix, namespace in _NAMESPACES.items():
             if getattr(namespace, step.op, None) is function:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from specrun.backends.arrays import LITERAL_OPS
 from specrun.backends.base import Backend, BackendInfo, Call
 from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
@@ -29,6 +30,7 @@ from specrun.backends.onnx.session import Session
 from specrun.errors import RejectionKind, Unsupported
 from specrun.numerics.formats import FLOAT32, Array
 from specrun.numerics.modes import Mode
+from specrun.program.derivation import decomposition
 from specrun.program.graph import Step
 
 _KEPT_SESSIONS = 16
@@ -49,6 +51,10 @@ def model_of(call: Call) -> onnx.ModelProto:
     def apply(step: Step, operands: list[Any]) -> Sequence[Value]:
         if step.body is not None:
             return step.body.walk(operands, apply)
+        if step.op in LITERAL_OPS:
+            return [graph.constant(LITERAL_OPS[step.op](**dict(step.attributes)))]
+        if step.op not in NODES:
+            return decomposition(step).walk(operands, apply)
         shaped = [x and x._replace(shape=type_.shape) for x, type_ in zip(operands, step.operand_types)]
         results = NODES[step.op](graph, *shaped, **dict(step.attributes))
         return [results] if isinstance(results, Value) else results
@@ -78,15 +84,16 @@ class OnnxRuntimeBackend(Backend):
             **describe(self.provider),
         )
 
+    def has_op(self, name: str) -> bool:
+        return name in NODES or name in LITERAL_OPS
+
     def lacks(self, call: Call) -> str | None:
         if missing := MISSING_DTYPES.intersection(dtype.name for dtype, _ in call.program.input_types):
             return f"the dtype {min(missing)}"
-        if step := next((s for s in call.program.all_steps() if s.body is None and s.op not in NODES), None):
-            return f"the op {step.op}"
         return GAPPED_LAYOUTS if has_gapped_layout(call) else super().lacks(call)
 
     def run(self, call: Call) -> Sequence[Array]:
-        with own_rejections_only(call, self.info):
+        with own_rejections_only(self.info):
             session = self._sessions.get(signature(call), lambda: Session(model_of(call), self.provider, call.mode))
         if self.provider != CPU and not session.partitions():
             raise Unsupported(f"{self.provider} took no node of the model")

@@ -3,12 +3,10 @@
 import numpy as np
 
 from specrun.backends.base import Gap
-from specrun.backends.onnx.nodes import NODES
 from specrun.numerics.formats import DTYPES
 from specrun.ops import PUBLIC_OPS
 from specrun.program.graph import VJP, Step
 
-_MISSING_OPS = [name for name in PUBLIC_OPS if name not in NODES]
 _FLOATS = {name for name, dtype in DTYPES.items() if dtype.kind == "float"}
 _FILTER_GRADIENTS = {name for name in PUBLIC_OPS if name.endswith("_backprop_filter")}
 MISSING_DTYPES = frozenset(
@@ -48,7 +46,6 @@ def _has_wide_attribute(step: Step) -> bool:
 
 
 GAPS = (
-    Gap(f"the ops {', '.join(_MISSING_OPS)}", _MISSING_OPS),
     Gap("differentiation", {VJP}),
     Gap("complex numbers, float6 and some float8 formats", dtypes=MISSING_DTYPES),
     Gap("the remainder of floats", {"remainder"}, _FLOATS),

@@ -8,10 +8,9 @@ from specrun.backends.compiled import inverse
 from specrun.backends.onnx import products
 from specrun.backends.onnx.graph import Graph, Value, element_type
 from specrun.numerics.formats import BOOL, FLOAT32, FLOAT64, INT64, DType, Shape, TensorType
-from specrun.ops import OPS
 from specrun.ops.base import axis_index
 from specrun.ops.reduction import reduced_count
-from specrun.ops.shape import Index, constant_array, pad_widths
+from specrun.ops.shape import Index, Slice, pad_widths
 
 _CAPITALISED = """abs sign reciprocal sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor
 ceil round relu sigmoid softplus pow softmax"""
@@ -121,7 +120,7 @@ def _pad(g: Graph, x: Value, value: Value, widths: Any) -> Value:
 
 
 def _slice(g: Graph, x: Value, index: Index) -> Value:
-    shape = OPS["slice"].infer(TensorType(x.dtype, x.shape), index=index).shape
+    shape = Slice().infer(TensorType(x.dtype, x.shape), index=index).shape
     entries = [entry for entry in index if entry is not None]
     if ... in entries:
         at = entries.index(...)
@@ -154,7 +153,6 @@ NODES: dict[str, Callable[..., Any]] = {
     **{name: partial(_reduce, op) for name, op in _REDUCTIONS.items()},
     **products.NODES,
     **_COMPOSED,
-    "constant": lambda g, **attributes: g.constant(constant_array(**attributes)),
     "gelu": lambda g, x, approximate: g("Gelu", x, approximate="tanh" if approximate else "none"),
     "fmod": partial(_node, "Mod", fmod=1),
     "where": lambda g, c, x, y: g("Where", c, x, y, dtype=x.dtype),

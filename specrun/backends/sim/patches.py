@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from specrun.backends.compiled import inverse
 from specrun.numerics.formats import Array, Shape
 from specrun.ops.windows import Geometry
 
@@ -40,9 +41,7 @@ class Patches:
     def backprop_filter(self, x: Array, grad: Array) -> Array:
         shape, rows = self._shape, self._gathered(grad, np.arange(self._outputs)[:, None])
         filters = self._multiply(self._gathered(x, self._inputs_met()).mT, rows).swapaxes(0, 1)
-        return filters.reshape(*shape.kernel, self._group_in, shape.out_channels).transpose(
-            np.argsort(shape.filter_axes)
-        )
+        return filters.reshape(*shape.kernel, self._group_in, shape.out_channels).transpose(inverse(shape.filter_axes))
 
     def _inputs_met(self) -> Array:
         """For each position of the output and each tap, a flat position of the input."""
@@ -69,4 +68,4 @@ class Patches:
 
     def _image(self, rows: Array, size: Shape) -> Array:
         merged = rows.swapaxes(0, 1).reshape(self._shape.batch, *size, len(rows) * rows.shape[-1])
-        return merged.transpose(np.argsort(self._shape.data_axes))
+        return merged.transpose(inverse(self._shape.data_axes))

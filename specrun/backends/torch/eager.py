@@ -58,6 +58,14 @@ class TorchBackend(ArrayBackend):
             torch.cuda.synchronize(self.device)
         return transfer.download(array)
 
+    def before_kernel(self, step: Step) -> None:
+        """Leave NaNs in the blocks that torch's allocator is about to hand out for the results.
+
+        Otherwise a kernel that skips a tile may find the right values there, left by the case before it.
+        """
+        sizes = [x.size * x.dtype.numpy.itemsize for x in step.result_types]
+        _held_together = [torch.full((size,), 0xFF, dtype=torch.uint8, device=self.device) for size in sizes]
+
     def apply(self, step: Step, operands: list[Any]) -> Sequence[Any]:
         try:
             return super().apply(step, operands)
@@ -80,6 +88,8 @@ class TorchBackend(ArrayBackend):
         # torch.autograd.grad ends in this call, after a check of the shapes that takes half a second to import.
         engine: Any = torch.autograd.Variable._execution_engine
         grads = engine.run_backward((output,), (cotangent,), True, nested, tuple(leaves), True, accumulate_grad=False)
+        if self.reuses_outputs:
+            grads = [grad if grad is None else grad.clone() for grad in grads]
         return [torch.zeros_like(leaf) if grad is None else grad for grad, leaf in zip(grads, leaves)]
 
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:

@@ -87,7 +87,6 @@ def _mixes_parameters(step: Step, on_gpu: bool) -> bool:
 def gaps_on(device: torch.device) -> list[Gap]:
     on_gpu = device.type == "cuda"
     gaps = [
-        Gap("the ops cbrt and fma", {"cbrt", "fma"}),
         Gap("dtypes below 8 bits, and some float8 formats", dtypes=_MISSING),
         Gap("arithmetic in float8", dtypes=_FLOAT8, when=lambda step: _is_arithmetic(step, _FLOAT8_OPS)),
         Gap("arithmetic in uint16, uint32 and uint64", (), _WIDE_UNSIGNED, lambda s: _is_arithmetic(s, _STORAGE_OPS)),

@@ -112,7 +112,7 @@ class InductorBackend(TorchBackend):
         )
 
     def run(self, call: Call) -> Sequence[Array]:
-        with own_rejections_only(call, self.info):
+        with own_rejections_only(self.info):
             return self._run(self._programs.get(signature(call), lambda: self._compile(call)), call)
 
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:

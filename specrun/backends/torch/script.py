@@ -93,14 +93,14 @@ class TorchWriter(ScriptWriter):
         buffer = f"{name}.new_full(({storage.buffer.size},), {'nan' if spec.dtype.inexact else 1})"
         return [f"{name} = {buffer}.as_strided({values.shape}, {storage.strides}, {storage.offset}).copy_({name})"]
 
-    def function(self) -> list[str]:
-        return self.definition("f", self.names, self.program, self.names)
-
     def pullback(self, function: str, primals: list[str], cotangent: str, step: Step) -> str:
         # torch.func would use other formulas than a plain backward pass does.
         return f"torch.autograd.functional.vjp({function}, ({', '.join(primals)},), {cotangent})[1]"
 
-    def call(self, step: Step, operands: list[Any]) -> Sequence[str]:
+    def has_op(self, name: str) -> bool:
+        return name in FUNCTIONS
+
+    def native_call(self, step: Step, operands: list[Any]) -> Sequence[str]:
         recorder, function = _Recorder(self), FUNCTIONS[step.op]
         tensors = [x and torch.empty(x.shape, dtype=TORCH_DTYPES[x.dtype], device="meta") for x in step.operand_types]
         recorder.named = {id(x): (name, x) for name, x in zip(operands, tensors) if x is not None}
