@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from specrun.judging.result import Result
-    from specrun.numerics.modes import Traits
+    from specrun.numerics.traits import Traits
 
 __all__ = [
     "ArrayBackend",
@@ -54,7 +54,7 @@ _HOMES = {
     **dict.fromkeys(("Arrays", "BackendDescriptor"), "backends.descriptor"),
     "ScriptWriter": "backends.scripting",
     **{"ArrayBackend": "backends.arrays", "Kernels": "backends.kernels"},
-    **{"Result": "judging.result", "Traits": "numerics.modes"},
+    **{"Result": "judging.result", "Traits": "numerics.traits"},
 }
 
 

@@ -113,7 +113,7 @@ def opened(box):
     return box.values
 
 def traits(box):
-    return specrun.Traits(flushes=frozenset({"float32"}))
+    return specrun.Traits(flushes={"float32"})
 
 class Mine(specrun.ArrayBackend):
     info = specrun.BackendInfo("mine")

@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import fields
 
 import click
 
@@ -46,17 +45,10 @@ def _ask(name: str) -> BackendInfo | str:
 
 def _facts(info: BackendInfo) -> Iterator[tuple[str, str]]:
     descriptor = descriptor_of(info.name)
-    traits = {field: getattr(info.traits, field.name) for field in fields(info.traits)}
-    shown = [
-        field.name.replace("_", " ")
-        + ("" if value is True else f" {', '.join(sorted(value)) if isinstance(value, frozenset) else value}")
-        for field, value in traits.items()
-        if value != field.default
-    ]
     yield "what", descriptor.summary if descriptor else ""
     yield "device", f"{info.device}, {info.arch}"
     yield "features", ", ".join(sorted(info.features)) or "none"
-    yield "traits", "; ".join(shown)
+    yield "traits", ", ".join(info.traits.as_keywords())
     yield "options", ", ".join(descriptor.options) if descriptor else ""
     yield "kernels", ", ".join(info.kernels or ())
     yield "composed", ", ".join(sorted(info.composed))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, TF32, DType, FloatFormat
+from specrun.numerics.traits import Traits as Traits
 
 NARROWED_FORMATS: dict[str, FloatFormat] = {"tf32": TF32, "bf16": BFLOAT16.format, "fp16": FLOAT16.format}
 PRECISIONS = ("ieee", *NARROWED_FORMATS, "default")
@@ -21,26 +22,10 @@ class Mode(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Traits:
-    """The ways in which a backend departs from plain IEEE arithmetic by design."""
-
-    flushes: frozenset[str] = frozenset()
-    """The dtypes whose subnormal inputs and outputs may become zero."""
-    excess_precision: bool = False
-    """Intermediates may stay wider than their dtype. `accurate` admits that on every backend."""
-    convolution_transforms: bool = False
-    """Convolutions may go through Winograd or FFT."""
-    float8_accumulator_bits: int | None = None
-    """Fraction bits kept while summing float8 products, where that is fewer than float32 has."""
-    default_matmul_precision: str = "ieee"
-    default_convolution_precision: str = "ieee"
-
-
-@dataclass(frozen=True)
 class Rules:
     """How the oracle computes, and what it counts as correct."""
 
-    traits: Traits = Traits()
+    traits: Traits = Traits()  # noqa: RUF009
     precision: str = "ieee"
     ulp: float | None = None
     accumulator: FloatFormat | None = None
