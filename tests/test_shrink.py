@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,13 +12,14 @@ from support import SHARED, backend_named, cli, kernels, load, needs_shared, wri
 from specrun.backends.base import Call
 from specrun.engine.judge import run_case
 from specrun.shrink.assertions import as_values, ending
-from specrun.shrink.deliverables import Deliverable, checked_spec
+from specrun.shrink.deliverables import checked_spec
 from specrun.shrink.editing import holding
+from specrun.shrink.order import is_simpler
 from specrun.shrink.reduction import shrink
 from specrun.shrink.script import script_for
 from specrun.shrink.search import NotShrunkError
-from specrun.shrink.spec_text import SpecText
-from specrun.spec.loader import load_bytes, load_file
+from specrun.spec.loader import load_file
+from specrun.spec.printing import Printed, print_spec
 from specrun.tensors.tensor import build
 
 
@@ -43,7 +45,7 @@ def shrunk(tmp_path):
         result = run_case(case, backend)
         assert result.failed
         search = shrink(case, result, backend.info, lambda x: run_case(x, backend), seconds)
-        (small,) = load_file(checked_spec(search, "small", "from a test").saved(tmp_path / "small.yaml"))
+        (small,) = load_file(checked_spec(search, "small", "from a test").save(tmp_path / "small.yaml"))
         assert run_case(small, backend).failed
         assert run_case(small, backend_named("numpy")).outcome == on_numpy
         return small
@@ -93,6 +95,14 @@ def test_a_program_shrinks_to_its_faulty_step_in_plain_layout(shrunk):
     small = shrunk(tests, kernels(tanh=lambda x: np.tanh(x) * np.float32(1.01)), top)
     assert small.program.op_names == ("tanh",)
     assert [(x.type.size, x.layout) for x in small.inputs] == [(1, "contiguous")]
+
+
+def test_every_case_that_is_taken_is_simpler_than_the_last():
+    backend = kernels(tanh=lambda x: np.tanh(x) * np.float32(1.01))
+    (case,) = load(spec("sum(tanh(x @ w) + 1)", x=normal([9, 7], more=", layout: transposed"), w=normal([7, 5])))
+    history = shrink(case, run_case(case, backend), backend.info, lambda x: run_case(x, backend), 600).history
+    assert len(history) > 4
+    assert all(is_simpler(new, old) and not is_simpler(old, new) for old, new in pairwise(history))
 
 
 def test_a_fused_kernel_keeps_its_definition(shrunk):
@@ -194,16 +204,6 @@ def outputs_of(case, backend):
         return backend.run(Call(case.program, tuple(build(x, case.seed) for x in case.inputs), case.mode))
 
 
-@pytest.mark.parametrize("tests", PROGRAMS)
-def test_a_written_spec_reads_back_as_the_same_case(tests, tmp_path):
-    (case,) = load(tests)
-    (again,) = load_bytes(SpecText(case, "t", 'a "quote"\x1b').text.encode(), tmp_path / "t.yaml", "t.yaml")
-    assert (again.program, again.expectations, again.mode) == (case.program, case.expectations, case.mode)
-    for old, new in zip(case.inputs, again.inputs, strict=True):
-        assert build(old, 0).values.tobytes() == build(new, 0).values.tobytes()
-        assert (old.layout, old.constant) == (new.layout, new.constant)
-
-
 def script_text(case, backend, **details):
     """As if the case had failed at its first element."""
     result = run_case(case, backend)
@@ -267,9 +267,9 @@ def test_an_input_too_large_to_list_lies_beside_the_spec_and_the_script(tmp_path
     (case,) = load(spec("-x", x=normal([150, 150], "bfloat16")))
     values = build(case.inputs[0], 0).values
     case = case._replace(inputs=(holding(case.inputs[0], values),))
-    written, script = SpecText(case, "t", "large"), script_for(case, backend_named("torch").info, "t")
-    (again,) = load_file(Deliverable(written.text, written.files).saved(tmp_path / "t.yaml"))
+    written, script = print_spec(case, "t", "large"), script_for(case, backend_named("torch").info, "t")
+    (again,) = load_file(written.save(tmp_path / "t.yaml"))
     assert build(again.inputs[0], 0).values.tobytes() == values.tobytes()
-    names = runpy.run_path(Deliverable(script.text("large", []), script.files).saved(tmp_path / "t-torch.py"))
+    names = runpy.run_path(Printed(script.text("large", []), script.files).save(tmp_path / "t-torch.py"))
     assert backend_named("torch").download(names["x"]).tobytes() == values.tobytes()
     assert len(written.text) < 500

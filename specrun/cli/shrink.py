@@ -18,10 +18,11 @@ from specrun.report.grouping import grouped
 from specrun.report.run import Run
 from specrun.report.terminal import say
 from specrun.report.text import counted, printable, shortened
-from specrun.shrink.deliverables import Deliverable, checked_script, checked_spec, has_hung
+from specrun.shrink.deliverables import checked_script, checked_spec, has_hung
 from specrun.shrink.reduction import shrink
 from specrun.shrink.search import NotShrunkError
 from specrun.spec.case import Case
+from specrun.spec.printing import Printed
 
 _SECONDS_EACH, _SECONDS_IN_ALL, _LEAST_SECONDS = 60.0, 600.0, 5.0
 _PATIENCE = 5.0
@@ -98,7 +99,7 @@ def _free_name(folder: Path, case: Case, backend: str) -> str:
     return name
 
 
-def _write(deliverable: Deliverable, path: Path) -> Path:
+def _write(deliverable: Printed, path: Path) -> Path:
     with replacing(path) as stream:
         stream.write(deliverable.text)
     for name, values in deliverable.files.items():

@@ -1,7 +1,7 @@
 """A program as lines of text, in the Python syntax that specs and scripts share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from specrun.numerics.formats import Array
@@ -14,7 +14,7 @@ _SIGNS = {
 }
 
 
-def unused_name(stem: str, taken: Sequence[str]) -> str:
+def unused_name(stem: str, taken: Collection[str]) -> str:
     """The stem itself, or the stem with the first number that makes it new."""
     return next(name for number in range(len(taken) + 1) if (name := f"{stem}{number or ''}") not in taken)
 
@@ -25,12 +25,15 @@ def listed(values: Array, show: Callable[[Array], str]) -> str:
 
 
 class Source(ABC):
+    """Writes one assignment for each step. A subclass spells the calls."""
+
     def __init__(self, taken: Iterable[str]) -> None:
         self.lines: list[str] = []
-        self._taken = list(taken)
+        self._taken = set(taken)
 
     def fresh(self, stem: str = "t") -> str:
-        self._taken.append(name := unused_name(stem, self._taken))
+        """A name that is not yet in use."""
+        self._taken.add(name := unused_name(stem, self._taken))
         return name
 
     def assign(self, expression: str, count: int = 1) -> list[str]:

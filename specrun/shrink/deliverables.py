@@ -4,46 +4,31 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from specrun.backends.base import BackendInfo
-from specrun.errors import SpecError
+from specrun.errors import SpecError, UsageError
 from specrun.judging.result import Result
 from specrun.judging.symptom import failed_check, headline
-from specrun.numerics.formats import Array
 from specrun.shrink.assertions import as_values, ending
 from specrun.shrink.script import script_for
 from specrun.shrink.search import NotShrunkError, Search
-from specrun.shrink.spec_text import SpecText
 from specrun.spec.loader import load_file
+from specrun.spec.printing import Printed, print_spec
 
 _START_SECONDS = 120.0
 """For a script to import its framework and compile."""
 
 
-class Deliverable(NamedTuple):
-    text: str
-    files: dict[str, Array]
-    """The tensors that must lie beside it, by file name."""
-
-    def saved(self, path: Path) -> Path:
-        for name, values in self.files.items():
-            np.save(path.with_name(name), values)
-        path.write_text(self.text, encoding="utf-8")
-        return path
-
-
-def checked_spec(search: Search, name: str, description: str) -> Deliverable:
+def checked_spec(search: Search, name: str, description: str) -> Printed:
     """The smallest case that still fails when it is read back from its text. The search is set to that case."""
     for case in dict.fromkeys((search.case, *search.history[-2:-1], search.history[0])):
-        written = SpecText(case, name, description)
-        deliverable = Deliverable(written.text, written.files)
         with tempfile.TemporaryDirectory() as folder:
             try:
-                (loaded,) = load_file(deliverable.saved(Path(folder, f"{name}.yaml")))
-            except SpecError:
+                deliverable = print_spec(case._replace(expectations=case.expectations[:1]), name, description)
+                (loaded,) = load_file(deliverable.save(Path(folder, f"{name}.yaml")))
+            except SpecError, UsageError:
                 continue
             if search.fails_alike(result := search.run(loaded._replace(test=case.test, labels=case.labels))):
                 search.case, search.result = case._replace(expectations=case.expectations[:1]), result
@@ -51,7 +36,7 @@ def checked_spec(search: Search, name: str, description: str) -> Deliverable:
     raise NotShrunkError("it does not fail in the same way each time")
 
 
-def checked_script(search: Search, info: BackendInfo, name: str, comment: str, patience: float) -> Deliverable | None:
+def checked_script(search: Search, info: BackendInfo, name: str, comment: str, patience: float) -> Printed | None:
     """None for a backend that gets no scripts. `patience` is the time after which a case counts as hung."""
     case, result = search.case, search.result
     if (script := script_for(case, info, name)) is None:
@@ -63,9 +48,9 @@ def checked_script(search: Search, info: BackendInfo, name: str, comment: str, p
     with np.errstate(all="ignore"):
         if (last_lines := ending(script, result)) is None:
             raise NotShrunkError(f"a script cannot show a failure of {failed_check(result)['check']}")
-    deliverable = Deliverable(script.text(comment, last_lines), script.files)
+    deliverable = Printed(script.text(comment, last_lines), script.files)
     with tempfile.TemporaryDirectory() as folder:
-        if not _shows(deliverable.saved(Path(folder, f"{name}.py")), result, patience):
+        if not _shows(deliverable.save(Path(folder, f"{name}.py")), result, patience):
             raise NotShrunkError("a plain script does not show it")
     return deliverable
 

@@ -2,28 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from specrun.checks.base import Target
 from specrun.numerics.formats import Array, dtype_of
 from specrun.ops.symbol import Symbol
 from specrun.program.builder import Builder, retyped
 from specrun.spec.case import Case
 from specrun.tensors.sources import Literal
+from specrun.tensors.spelling import patterns_of
 from specrun.tensors.tensor import TensorSpec, build
 
 
 def values_of(spec: TensorSpec, case: Case) -> Array:
+    """The stored elements of one of the case's tensors."""
     return build(spec, case.seed).values
 
 
-def patterns_of(values: Array) -> Array:
-    """Flat, and equal only where the bits are."""
-    flat = np.ascontiguousarray(values).reshape(-1)
-    return flat.view(f"u{flat.itemsize}" if flat.itemsize <= 8 else "V16")
-
-
 def literal(name: str, values: Array) -> TensorSpec:
+    """A contiguous input that lists these values."""
     patterns = patterns_of(values)
     fills = bool(patterns.size) and bool((patterns == patterns[0]).all())
     source = Literal((patterns[:1] if fills else patterns).tobytes(), fills)
@@ -55,6 +50,7 @@ def with_outputs(case: Case, inputs: Sequence[TensorSpec], builder: Builder, out
 
 
 def targets_of(case: Case) -> tuple[Target, ...]:
+    """What the first check compares the output with."""
     return case.expectations[0].check.compared_with
 
 

@@ -25,10 +25,10 @@ def keep_one_check(search: Search) -> bool:
     plain = () if failed_check(search.result) or case.program.rejection else case.program.output_names
     choices = *(Expectation(Accurate(), output) for output in plain), *case.expectations
     parts = (x._replace(check=part) for x in choices for part in (*x.check.parts(case.inputs), x.check))
-    if not search.take_first(case._replace(expectations=(part,)) for part in parts):
+    if not any(search.restate(case._replace(expectations=(part,))) for part in parts):
         return False
     if search.case.expectations[0].check.per_output:
-        search.take(_without_other_outputs(search.case))
+        search.restate(_without_other_outputs(search.case))
     return True
 
 
@@ -42,8 +42,8 @@ def _without_other_outputs(case: Case) -> Case:
 def free_the_check(search: Search) -> None:
     """For a case that the reference backend passes, so that its stated values and the oracle agree."""
     if any(isinstance(target, TensorSpec) for target in targets_of(search.case)):
-        search.take(with_targets(search.case, [None]))
+        search.restate(with_targets(search.case, [None]))
     # A stated tolerance may be too tight for other inputs. If no correct kernel gives the result, keep it that way.
     if search.result.checks and targets_of(case := search.case) == (None,):
         first = case.expectations[0]
-        search.take(case._replace(expectations=(first, Expectation(Accurate(), first.output))))
+        search.restate(case._replace(expectations=(first, Expectation(Accurate(), first.output))))

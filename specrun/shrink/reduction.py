@@ -1,4 +1,4 @@
-"""The order of the search."""
+"""The passes of the search, and their sequence."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +13,7 @@ from specrun.shrink.expectations import free_the_check, keep_one_check, suspects
 from specrun.shrink.programs import fewer_steps
 from specrun.shrink.search import NotShrunkError, OutOfTimeError, Runner, Search
 from specrun.shrink.shapes import smaller_shapes
-from specrun.shrink.values import only_the_culprit, plain_storage, simpler_values
+from specrun.shrink.values import only_the_worst_element, plain_storage, simpler_values
 from specrun.spec.case import Case, Test
 from specrun.tensors.each import Each
 from specrun.tensors.random import Random
@@ -25,7 +25,7 @@ _MOST_LISTED_OF_A_SWEEP = 1 << 22
 def shrink(case: Case, result: Result, info: BackendInfo, run: Runner, seconds: float) -> Search:
     """The search, as it stands when nothing smaller fails or the time is up."""
     # Its gates let it run here, and no list of known failures is to know it by its id.
-    case = case._replace(test=Test("shrunk", "", 0, 0, "shrunk"), requires=None, unless=None, rows=())
+    case = case._replace(test=Test("shrunk", "", 0, 0, "shrunk"), requires=None, unless=None, tags=(), rows=())
     search = Search(case._replace(expectations=suspects(case, result, info)), result, run, seconds)
     with np.errstate(all="ignore"):
         try:
@@ -41,7 +41,7 @@ def shrink(case: Case, result: Result, info: BackendInfo, run: Runner, seconds: 
 def _prepare(search: Search) -> None:
     """One check, and inputs that are listed or drawn."""
     if _is_large_sweep(search.case):
-        only_the_culprit(search)
+        only_the_worst_element(search)
     if _is_large_sweep(case := search.case):
         raise NotShrunkError("no single input of the sweep shows it; narrow the sweep with from and to")
     inputs = [x if _is_just_drawn(x) else holding(x, values_of(x, case)) for x in case.inputs]
@@ -65,15 +65,15 @@ def _listed_values(search: Search) -> None:
 
 
 def _reduce(search: Search) -> None:
-    moves = _moves(search)
+    passes = _passes(search)
     before = None
     while search.case is not before:
         before = search.case
-        for move in moves:
-            move(search)
+        for shrink_pass in passes:
+            shrink_pass(search)
 
 
-def _moves(search: Search) -> list[Callable[[Search], None]]:
+def _passes(search: Search) -> list[Callable[[Search], None]]:
     case = search.case
     if case.program.rejection or case.expectations[0].check.concern is Concern.PROGRAM:
         # These checks are about this very program, and any other would fail them.
@@ -83,6 +83,6 @@ def _moves(search: Search) -> list[Callable[[Search], None]]:
         stated = any(isinstance(target, TensorSpec) for target in targets_of(case))
         is_about_shapes = case.expectations[0].check.concern is Concern.SHAPES
         can_be_cut = not is_about_shapes and (case.program.elementwise or not stated)
-        return [plain_storage, *[smaller_shapes] * can_be_cut]
+        return [plain_storage, smaller_shapes] if can_be_cut else [plain_storage]
     free_the_check(search)
-    return [fewer_steps, plain_storage, only_the_culprit, smaller_shapes, _listed_values, simpler_values]
+    return [fewer_steps, plain_storage, only_the_worst_element, smaller_shapes, _listed_values, simpler_values]

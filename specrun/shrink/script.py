@@ -12,8 +12,8 @@ from specrun.numerics.formats import Array
 from specrun.program.source import listed
 from specrun.shrink.editing import values_of
 from specrun.shrink.search import NotShrunkError
-from specrun.shrink.tensor_text import MOST_LISTED, as_filled, numbers_are_exact, storable
 from specrun.spec.case import Case
+from specrun.tensors.spelling import MOST_LISTED, as_filled, numbers_are_exact, storable
 from specrun.tensors.tensor import TensorSpec
 
 _IMPORTS = {

@@ -8,6 +8,7 @@ from specrun.engine.judge import run_case
 from specrun.errors import SpecrunError
 from specrun.judging.result import Result
 from specrun.judging.symptom import symptom_of
+from specrun.shrink.order import is_simpler
 from specrun.spec.case import Case
 
 Runner = Callable[[Case], Result]
@@ -22,6 +23,8 @@ class OutOfTimeError(Exception):
 
 
 class Search:
+    """`case` and `result` are the simplest failure so far."""
+
     def __init__(self, case: Case, result: Result, run: Runner, seconds: float) -> None:
         self.case, self.result, self.run = case, result, run
         self.history = [case]
@@ -49,7 +52,11 @@ class Search:
         return is_failure and symptom_of(result) == self._symptom
 
     def take(self, case: Case) -> bool:
-        """Go on from this case if it fails in the same way, by each of its checks."""
+        """Go on from this case if it is simpler and fails in the same way."""
+        return is_simpler(case, self.case) and self.restate(case)
+
+    def restate(self, case: Case) -> bool:
+        """Go on from this case, simpler or not, if it fails in the same way by each of its checks."""
         if (key := hash(case)) in self._tried:
             return False
         if time.monotonic() > self._deadline:
@@ -68,4 +75,5 @@ class Search:
         return True
 
     def take_first(self, cases: Iterable[Case]) -> bool:
+        """Take the first of the cases that will do, and try no more."""
         return any(map(self.take, cases))

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from specrun.judging.symptom import worst_mismatch
-from specrun.numerics.convert import from_bits, narrow, to_pairs, widen
+from specrun.numerics.convert import from_bits, narrow, widen
 from specrun.numerics.formats import Array, DType, dtype_of
-from specrun.shrink.editing import holding, patterns_of, values_of, with_input, with_inputs
+from specrun.shrink.editing import holding, values_of, with_input, with_inputs
 from specrun.shrink.search import Search
 from specrun.spec.case import Case
 from specrun.tensors.each import Each
+from specrun.tensors.spelling import distinct, patterns_of
 from specrun.tensors.tensor import TensorSpec
 
 _MOST_CHUNKS, _MOST_DISTINCT = 16, 8
@@ -19,6 +20,7 @@ _STAND_IN_LENGTH = 4096
 
 
 def plain_storage(search: Search) -> None:
+    """Drop the options of the mode, and make each input contiguous, variable and static."""
     if search.case.mode.options:
         search.take(search.case._replace(mode=search.case.mode._replace(options=())))
     for position in range(len(search.case.inputs)):
@@ -27,15 +29,15 @@ def plain_storage(search: Search) -> None:
                 search.take(with_input(search.case, position, spec._replace(**{field: plain})))  # type: ignore[arg-type]
 
 
-def only_the_culprit(search: Search) -> None:
+def only_the_worst_element(search: Search) -> None:
     """Fill the inputs of an elementwise program with the elements that gave the worst result."""
-    case, culprits = search.case, worst_mismatch(search.result).get("inputs", {})
-    if not case.inputs or any(spec.name not in culprits for spec in case.inputs):
+    case, worst = search.case, worst_mismatch(search.result).get("inputs", {})
+    if not case.inputs or any(spec.name not in worst for spec in case.inputs):
         return
     swept = any(isinstance(spec.source, Each) for spec in case.inputs)
 
     def filled(spec: TensorSpec) -> TensorSpec:
-        bits = np.array([int(part, 16) for part in culprits[spec.name]["hex"].split(", ")], np.uint64)
+        bits = np.array([int(part, 16) for part in worst[spec.name]["hex"].split(", ")], np.uint64)
         element = from_bits(bits, spec.dtype.real).view(spec.dtype.numpy)[0]
         shape = (min(spec.type.size, _STAND_IN_LENGTH),) if swept and spec.type.rank else spec.type.shape
         return holding(spec, np.full(shape, element, spec.dtype.numpy))
@@ -44,9 +46,10 @@ def only_the_culprit(search: Search) -> None:
 
 
 def simpler_values(search: Search) -> None:
+    """Fill each input with one value, blank parts of it, and round what is left."""
     for position in range(len(search.case.inputs)):
         for simplify in (_fills, _blanked, _rounded):
-            while _take_simpler(search, position, simplify(_values(search.case, position))):
+            while _take_values(search, position, simplify(_values(search.case, position))):
                 pass
 
 
@@ -54,28 +57,9 @@ def _values(case: Case, position: int) -> Array:
     return values_of(case.inputs[position], case)
 
 
-def _take_simpler(search: Search, position: int, candidates: Iterator[Array]) -> bool:
-    case, weight = search.case, _weight(_values(search.case, position))
-    simpler = (values for values in candidates if _weight(values) < weight)
-    return search.take_first(with_input(case, position, holding(case.inputs[position], values)) for values in simpler)
-
-
-def distinct(values: Array) -> tuple[Array, Array]:
-    """The different elements, the most frequent first, and their counts."""
-    patterns, counts = np.unique(patterns_of(values), return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    return patterns[order].view(values.dtype), counts[order]
-
-
-def _weight(values: Array) -> tuple[int, int]:
-    """How many elements differ from the most frequent one, and then how long all are to write."""
-    elements, counts = distinct(values)
-    wide = widen(elements)
-    parts = to_pairs(wide) if wide.dtype.kind == "c" else wide.astype(np.float64)[:, None]
-    fraction, exponent = np.frexp(np.where(np.isfinite(parts), np.abs(parts), 1.5))
-    digits = np.ldexp(fraction, 53).astype(np.int64)
-    significant = np.where(digits > 0, 54 - np.frexp(digits & -digits)[1] + (exponent != 1), 0)
-    return int(counts[1:].sum()), int((significant + np.signbit(parts)).sum(1) @ counts)
+def _take_values(search: Search, position: int, candidates: Iterator[Array]) -> bool:
+    case = search.case
+    return search.take_first(with_input(case, position, holding(case.inputs[position], x)) for x in candidates)
 
 
 def _plain(dtype: DType) -> list[Array]:
