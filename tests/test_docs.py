@@ -23,11 +23,12 @@ def run(command, folder, status=0):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path):
     """A block whose first line is a comment with a file's name is saved for the commands that follow it."""
+    exports = ""
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
         if named := language != "sh" and re.match(r"# ([\w/]+\.(?:yaml|py))\n", text):
             (tmp_path / named[1]).parent.mkdir(exist_ok=True)
             (tmp_path / named[1]).write_text(text)
-            if "specrun: 1" in text:
+            if "specrun: 1" in text and page.name != "extending.md":
                 run(f"specrun check {named[1]}", tmp_path)
         elif language == "python" or text.startswith("specrun: 1"):
             name = "unnamed.py" if language == "python" else "unnamed.yaml"
@@ -36,8 +37,10 @@ def test_examples(page, tmp_path):
         elif language == "sh":
             for line in text.splitlines():
                 can_run = "# not run: " not in line and (HAS_ONNXRUNTIME or "onnxruntime" not in line)
-                if line.startswith(("specrun", "pytest")) and can_run:
-                    run(line, tmp_path, int((re.search(r"# exits (\d+)", line) or "00")[1]))
+                if line.startswith("export "):
+                    exports += f"{line}\n"
+                elif line.startswith(("specrun", "pytest")) and can_run:
+                    run(exports + line, tmp_path, int((re.search(r"# exits (\d+)", line) or "00")[1]))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import fields
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self
 
@@ -94,6 +95,11 @@ class Check(ABC):
     @abstractmethod
     def read(cls, arguments: Arguments, subject: Subject) -> Self:
         """The check that a spec's arguments describe."""
+
+    @classmethod
+    def argument_names(cls) -> list[str]:
+        """The keys that a spec may give an extension's check: by default, the names of its fields."""
+        return [field.name for field in fields(cls)]  # type: ignore[arg-type]
 
     @abstractmethod
     def judge(self, trial: Trial, output: str) -> Verdict:

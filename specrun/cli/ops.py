@@ -12,7 +12,7 @@ def command(markdown: bool) -> None:
     """List the ops: each one's signature, meaning and error rule."""
     from specrun.ops import PUBLIC_OPS
 
-    for family in dict.fromkeys(op.family for op in PUBLIC_OPS.values()):
+    for family in dict.fromkeys(op.family for op in PUBLIC_OPS.complete().values()):
         say(
             f"\n## {family.capitalize()}\n\n| op | meaning | error rule |\n|---|---|---|" if markdown else family,
             bold=True,

@@ -54,7 +54,7 @@ def _computation(text: str) -> tuple[str, list[str]]:
         if names := sorted(set(re.findall(r"\b[xyz]\b", text))):
             return text, names
         raise UsageError(f"the expression {text!r} has no input; call them x, y and z")
-    elementwise = [name for name, op in OPS.items() if op.public and op.elementwise]
+    elementwise = [name for name, op in OPS.complete().items() if op.public and op.elementwise]
     if text not in elementwise:
         raise UsageError(
             f"{text} is not elementwise" if text in OPS else f"unknown op {text!r}{did_you_mean(text, elementwise)}"

@@ -3,6 +3,9 @@
 To add a family, write its module with a list named `OPS`, and name it below.
 """
 
+from types import ModuleType
+
+from specrun.errors import UsageError
 from specrun.ops import (
     activation,
     allowances,
@@ -19,10 +22,25 @@ from specrun.ops import (
     unary,
 )
 from specrun.ops.base import Op
+from specrun.registry import Registry
 
 _FAMILIES = (
     *(unary, activation, binary, conversion, allowances, quantization, reduction, softmax),
     *(product, attention, convolution, normalisation, shape),
 )
-OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.OPS}
-PUBLIC_OPS = {name: op for name, op in OPS.items() if op.public}
+
+
+def _ops_of(extension: ModuleType) -> dict[str, Op]:
+    ops = list(getattr(extension, "OPS", ()))
+    for op in ops:
+        if not isinstance(op, Op) or not all(hasattr(op, field) for field in ("name", "summary", "parameters")):
+            wanted = "an instance of Op that has a name, a summary and parameters"
+            raise UsageError(f"in the OPS of {extension.__name__}, {op!r} is not {wanted}")
+    return {op.name: op for op in ops}
+
+
+OPS: Registry[Op] = Registry(((op.name, op) for family in _FAMILIES for op in family.OPS), _ops_of)
+PUBLIC_OPS: Registry[Op] = Registry(
+    ((name, op) for name, op in OPS.items() if op.public),
+    lambda extension: {name: OPS.complete()[name] for name, op in _ops_of(extension).items() if op.public},
+)

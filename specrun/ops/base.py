@@ -57,9 +57,9 @@ class Op(ABC):
 
     name: str
     summary: str
-    family: str
+    family = "other"
     """The heading under which `specrun ops` lists it."""
-    accuracy: str
+    accuracy = "its own rule"
     """The error rule in a few words, for `specrun ops`."""
     parameters: tuple[Parameter, ...]
     result_names: tuple[str, ...] = ("result",)

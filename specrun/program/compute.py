@@ -63,7 +63,7 @@ def check_calls(text: str, definitions: Mapping[str, Definition]) -> None:
     for statement in statements:
         for node in ast.walk(statement):
             name = node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else VJP
-            if not any(name in names for names in (PUBLIC_OPS, definitions, FUNCTIONS, tokens, (VJP,))):
+            if not any(name in names for names in ((VJP,), definitions, FUNCTIONS, tokens, PUBLIC_OPS)):
                 error = _unknown_op(name, definitions)
                 error.line = statement.lineno - 1
                 raise error
@@ -222,12 +222,12 @@ class _Writer(Evaluator):
             raise InvalidValueError("only an op can be called")
         if name in FUNCTIONS and not keywords and not any(self._is_tensor(x) or isinstance(x, Word) for x in arguments):
             return self.apply(name, arguments)
-        if name in PUBLIC_OPS:
-            return self._op(name, arguments, keywords)
         if name in self.definitions:
             return self._defined(name, arguments, keywords)
         if name == VJP:
             return self._vjp(arguments, keywords)
+        if name in PUBLIC_OPS:
+            return self._op(name, arguments, keywords)
         if name in FUNCTIONS:
             return self.apply(name, arguments)
         raise _unknown_op(name, self.definitions)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from specrun.checks import CHECKS
+from specrun.checks import BUILT_IN, CHECKS, MODIFIERS
 from specrun.checks.accurate import Accurate
 from specrun.checks.base import Subject
 from specrun.spec.case import Expectation
@@ -34,7 +34,7 @@ def read_expectations(cursor: Cursor | None, outline: Outline, tensors: TensorRe
 
 def _read_entry(entry: Cursor, outline: Outline, tensors: TensorReader) -> list[Expectation]:
     key, arguments = _check_of(entry)
-    named, *gates = map(entry.get, ("output", "when", "unless")) if entry.is_mapping else (None, None, None)
+    named, *gates = map(entry.get, MODIFIERS) if entry.is_mapping else (None, None, None)
     when, unless = (read_gate(gate) if gate else None for gate in gates)
     is_off = is_ruled_out(when, unless)
     if outline.rejection and (key != "raises" or is_off):
@@ -59,7 +59,13 @@ def _check_of(entry: Cursor) -> tuple[str, Cursor]:
     """The check's key and its arguments."""
     if not entry.is_mapping:
         return entry.choice(CHECKS, "check"), entry.at(text_at(entry.node.mark))
-    keys = [key for key in entry.fields() if key in CHECKS]
+    keys = [key for key in entry.fields() if key not in MODIFIERS and key in CHECKS]
     if len(keys) != 1:
         entry.fail(f"each entry has one check, not {' and '.join(keys) or 'none'}; start each check with a dash")
-    return keys[0], entry[keys[0]].checked(keys[0])
+    check, arguments = CHECKS[keys[0]], entry[keys[0]]
+    if check in BUILT_IN:
+        return check.key, arguments.checked(check.key)
+    # The schema does not know an extension's check, and a misspelt argument must not pass for one that is left out.
+    for key in arguments.fields() if arguments.is_mapping else ():
+        arguments.at(key).choice(check.argument_names(), f"argument of {check.key}")
+    return check.key, arguments

@@ -7,6 +7,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
+from specrun.checks import CHECKS
 from specrun.errors import did_you_mean
 from specrun.spec.bundled import bundled
 from specrun.spec.nodes import Fields, Items, LocatedError, Node
@@ -48,7 +49,8 @@ def _explain(error: ValidationError, node: Any, whole: str) -> Iterator[LocatedE
     name = next((repr(str(step)) for step in reversed(error.absolute_path) if isinstance(step, str)), whole)
     if error.validator == "additionalProperties":
         for key in node:
-            if key not in schema["properties"]:
+            lists_checks = schema["properties"] is _definitions()["check"]["properties"]
+            if key not in schema["properties"] and not (lists_checks and key in CHECKS):
                 yield LocatedError(key.mark, f"unknown key {str(key)!r}{_hint(key, node, schema['properties'])}")
     elif error.validator == "required":
         unknown = [key for key in node if key not in schema["properties"]]
