@@ -18,7 +18,7 @@ from specrun.report.grouping import grouped
 from specrun.report.run import Run
 from specrun.report.terminal import say
 from specrun.report.text import counted, printable, shortened
-from specrun.shrink.deliverables import checked_script, checked_spec, has_hung
+from specrun.shrink.deliverables import checked_script, checked_spec
 from specrun.shrink.reduction import shrink
 from specrun.shrink.search import NotShrunkError
 from specrun.spec.case import Case
@@ -54,7 +54,7 @@ def _session_for(result: Result, session: Session) -> Iterator[Session]:
     """A hang costs its whole timeout at every step, so it gets workers that give up sooner."""
     settings = session.settings
     patience = _PATIENCE * (6 if "compiler" in session.infos[result.backend].features else 1)
-    if has_hung(result) and settings.timeout > patience:
+    if result.timed_out and settings.timeout > patience:
         with Session(replace(settings, backends=[result.backend], timeout=patience)) as own:
             yield own
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from specrun.backends.base import BackendInfo
 from specrun.errors import SpecError, UsageError
 from specrun.judging.result import Result
-from specrun.judging.symptom import failed_check, headline
+from specrun.judging.symptom import failed_check
 from specrun.shrink.assertions import as_values, ending
 from specrun.shrink.script import script_for
 from specrun.shrink.search import NotShrunkError, Search
@@ -55,19 +55,15 @@ def checked_script(search: Search, info: BackendInfo, name: str, comment: str, p
     return deliverable
 
 
-def has_hung(result: Result) -> bool:
-    return result.outcome == "crashed" and result.message.startswith("no result after")
-
-
 def _shows(script: Path, result: Result, patience: float) -> bool:
-    seconds = patience + _START_SECONDS / (4 if has_hung(result) else 1)
+    seconds = patience + _START_SECONDS / (4 if result.timed_out else 1)
     try:
         done = subprocess.run(
             [sys.executable, script], capture_output=True, text=True, errors="replace", timeout=seconds
         )
     except subprocess.TimeoutExpired:
-        return has_hung(result)
+        return result.timed_out
     if result.outcome == "crashed":
         return done.returncode != 0 and "Traceback" not in done.stderr
-    error = "AssertionError" if failed_check(result) else headline(result).partition(":")[0]
-    return done.returncode == 1 and error in done.stderr
+    error = "AssertionError" if failed_check(result) else result.error
+    return done.returncode == 1 and bool(error) and error in done.stderr

@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from specrun.checks import CHECKS
 from specrun.checks.findings import Findings
@@ -19,6 +19,17 @@ from specrun.sweep.block import inputs_between
 from specrun.sweep.plan import Part, size_of
 
 _SEVERITY: tuple[Outcome, ...] = ("crashed", "failed", "skipped")
+
+
+class _Error(NamedTuple):
+    """What stopped a part. In a results file it is a list, which may lack the fields that have defaults."""
+
+    rank: int
+    """In `_SEVERITY`."""
+    place: int
+    message: str
+    exception: str = ""
+    timed_out: bool = False
 
 
 def part_record(part: Part, findings: Sequence[Findings]) -> dict[str, Any]:
@@ -32,7 +43,7 @@ def _record(check: str, output: str, found: Findings) -> dict[str, Any]:
 
 
 def _findings_type(check: str) -> type[Findings]:
-    """A check that a backend's file added is unknown where results files are merged. Its verdicts add up even so."""
+    """An extension need not be installed where results files are merged. Its check's verdicts add up even so."""
     return CHECKS[check].findings if check in CHECKS else Findings
 
 
@@ -43,8 +54,8 @@ class Joined:
         self._spans: list[list[int]] = []
         self._findings: list[tuple[str, str, Findings]] = []
         """With the key of each check, and its output."""
-        self._errors: list[list[Any]] = []
-        """Of the most severe and first: its rank in `_SEVERITY`, its place, and its message."""
+        self._errors: list[_Error] = []
+        """At most one: the first of the most severe."""
         self._total, self._seconds = 0, 0.0
 
     @property
@@ -57,13 +68,14 @@ class Joined:
         if result.outcome != "passed":
             where = "" if result.outcome == "skipped" else f"\non {inputs_between(part.case, part.start, part.stop)}"
             first, newline, rest = result.message.partition("\n")
-            record["errors"] = [[_SEVERITY.index(result.outcome), part.start, first + where + newline + rest]]
+            rank, message = _SEVERITY.index(result.outcome), first + where + newline + rest
+            record["errors"] = [_Error(rank, part.start, message, result.error, result.timed_out)]
         self.add_record(record, result.duration)
 
     def add_record(self, record: dict[str, Any], seconds: float) -> None:
         self._spans += record["spans"]
         self._total, self._seconds = record["total"], self._seconds + seconds
-        self._errors = sorted([*self._errors, *record.get("errors", ())])[:1]
+        self._errors = sorted([*self._errors, *(_Error(*fields) for fields in record.get("errors", ()))])[:1]
         if not self._findings:
             self._findings = [
                 (x["check"], x["output"], _findings_type(x["check"])(x["total"])) for x in record["tallies"]
@@ -75,17 +87,17 @@ class Joined:
         """The verdict on the inputs that have been run."""
         result = replace(like, checks=[], elements=None, max_ulp=None, duration=self._seconds, part=None)
         conclude(result, ((check, output, found.conclude()) for check, output, found in self._findings))
-        for rank, _, message in self._errors:
-            if result.is_wrong and _SEVERITY[rank] != "skipped":
-                result.outcome, result.message = _SEVERITY[rank], f"{message}\n{result.message}"
-            elif not result.is_wrong:
-                result = replace(
-                    result, outcome=_SEVERITY[rank], message=message, checks=[], elements=None, max_ulp=None
-                )
+        for error in self._errors:
+            outcome = _SEVERITY[error.rank]
+            if not result.is_wrong:
+                result = replace(result, outcome=outcome, message=error.message, checks=[], elements=None, max_ulp=None)
+            elif outcome != "skipped":
+                result.outcome, result.message = outcome, f"{error.message}\n{result.message}"
+            result.error, result.timed_out = error.exception, error.timed_out
         if keep_part:
             tallies = [_record(*entry) for entry in self._findings]
             result.part = {"spans": sorted(self._spans), "total": self._total, "tallies": tallies}
-            result.part["errors"] = self._errors
+            result.part["errors"] = list(map(list, self._errors))
         return result
 
 
