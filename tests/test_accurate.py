@@ -162,7 +162,7 @@ def test_a_cast_must_round_though_other_results_may_stay_wide():
 def test_only_the_tail_is_wrong():
     text = "inputs: {x: {dtype: float32, linspace: [1, 2, 35]}}\ncompute: exp(x)"
     result = run_one(text, kernels(exp=lambda x: np.where(np.arange(35) < 32, np.exp(x), 0)))
-    assert "only the tail is wrong: the last 3 of the 35" in result.message
+    assert "seems unwritten: the last 3 of the 35" in result.message
 
 
 STEPS = [

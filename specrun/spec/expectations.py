@@ -66,6 +66,6 @@ def _check_of(entry: Cursor) -> tuple[str, Cursor]:
     if check in BUILT_IN:
         return check.key, arguments.checked(check.key)
     # The schema does not know an extension's check, and a misspelt argument must not pass for one that is left out.
-    for key in arguments.fields() if arguments.is_mapping else ():
+    for key, _ in arguments.entries() if arguments.is_mapping else ():
         arguments.at(key).choice(check.argument_names(), f"argument of {check.key}")
     return check.key, arguments

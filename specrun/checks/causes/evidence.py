@@ -66,7 +66,7 @@ class Evidence:
         self.got, self.exact, self.radius = widen(self.sample(self.stored)), sampled.value, sampled.radius()
 
     def sample(self, whole: Array) -> Array:
-        return np.broadcast_to(whole, self.shape).flat[self.places]
+        return np.asarray(np.broadcast_to(whole, self.shape).flat[self.places])
 
     def is_reproduced_by(self, prediction: Prediction) -> bool:
         """Most wrong elements are far nearer to the prediction than to the exact value, and nearly all are close."""

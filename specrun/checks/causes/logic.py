@@ -74,7 +74,10 @@ def _follows_values(evidence: Evidence) -> bool:
     """With sorted inputs, a fault that depends on an element's value looks like one that depends on its place."""
     inputs = [x.wide.reshape(-1) for x in evidence.trial.call.inputs if x.values.size > 1 and x.wide.dtype.kind == "f"]
     is_sorted = (x[0] != x[-1] and ((x[1:] >= x[:-1]).all() or (x[1:] <= x[:-1]).all()) for x in inputs)
-    return evidence.program.elementwise and (evidence.trial.swept is not None or any(is_sorted))
+    size, first = evidence.wrong.size, int(evidence.wrong.argmax())
+    starts_after_whole_tiles = any(first == size - size % 2**power for power in range(2, 11))
+    is_ordered = evidence.trial.swept is not None or any(is_sorted)
+    return evidence.program.elementwise and is_ordered and not starts_after_whole_tiles
 
 
 def _along(x: Array, axis: int) -> Array:
