@@ -13,9 +13,8 @@ from specrun.numerics.modes import Mode
 if not HAS_ONNXRUNTIME:
     pytest.skip("ONNX Runtime is not installed", allow_module_level=True)
 
-from specrun.backends.onnx.runtime import onnxruntime
-
 from specrun.backends.onnx.providers import CUDA, OPENVINO, TENSORRT, with_options
+from specrun.backends.onnx.runtime import onnxruntime
 
 ON_OPENVINO = f"onnxruntime:{OPENVINO}"
 needs_openvino = pytest.mark.skipif(

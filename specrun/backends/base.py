@@ -35,6 +35,11 @@ _REJECTIONS: tuple[tuple[RejectionKind, str], ...] = (
 )
 
 
+def kernel_label(op: str, dtype: str | None) -> str:
+    """How reports name a user's kernel for one dtype, or for all."""
+    return op if dtype is None else f"{op} in {dtype}"
+
+
 @dataclass(frozen=True)
 class BackendInfo:
     """All that is known of a backend outside its worker."""
@@ -62,6 +67,12 @@ class BackendInfo:
     """For a user's kernels, the backend that runs the other ops."""
     kernels: Mapping[str, frozenset[str] | None] | None = None
     """For a user's kernels, the dtypes that each takes, or None for all."""
+    kernel_labels: tuple[str, ...] = ()
+    """Each kernel as `OP`, or as `OP in DTYPE` for each dtype that it declares. A run should reach them all."""
+    is_built_in: bool = False
+    """It is one of specrun's own backends, with no kernel of a user's."""
+    declared: tuple[str, ...] = ()
+    """The traits that a user's kernels or plugin declare, as keywords of `Traits`."""
 
     def is_named(self, name: str) -> bool:
         """`jax` names `jax:cuda` too, and a base's name its kernels."""
@@ -72,6 +83,28 @@ class BackendInfo:
             return False
         dtypes = self.kernels[step.op]
         return dtypes is None or (bool(step.operand_types) and step.operand_types[0].dtype.name in dtypes)
+
+    def kernels_called(self, program: Program) -> tuple[str, ...]:
+        """Those of `kernel_labels` that the program calls."""
+        labels = []
+        for step in program.steps if self.kernels else ():
+            if self.has_kernel_for(step):
+                exact = kernel_label(step.op, step.operand_types[0].dtype.name if step.operand_types else None)
+                labels.append(exact if exact in self.kernel_labels else step.op)
+            elif step.body is not None:
+                labels += self.kernels_called(step.body)
+        return tuple(dict.fromkeys(labels))
+
+    def composed_in(self, program: Program) -> tuple[str, ...]:
+        """The program's ops that the adapter puts together from others, so that no such op of the framework runs."""
+        ops: list[str] = []
+        for step in program.steps:
+            if not self.has_kernel_for(step):
+                if step.body is not None:
+                    ops += self.composed_in(step.body)
+                elif step.op in self.composed:
+                    ops.append(step.op)
+        return tuple(dict.fromkeys(ops))
 
     def selects(self, program: Program) -> bool:
         """A user's kernels run only the cases that call one of them."""
@@ -112,8 +145,6 @@ class Backend(ABC):
 
     info: BackendInfo
     gaps: Sequence[Gap] = ()
-    reuses_outputs = True
-    """Whether a later call may overwrite the arrays that `run` has returned, so that they must be copied."""
 
     def has_op(self, name: str) -> bool:
         """Whether it runs this op itself. If not, it is given the op's decomposition, or the case is skipped."""

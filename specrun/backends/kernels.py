@@ -1,25 +1,23 @@
 """A user's own kernels, standing in for some ops of a base backend."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from specrun.backends.arrays import ArrayBackend
-from specrun.backends.base import Backend
+from specrun.backends.base import Backend, kernel_label
+from specrun.backends.signatures import keywords_of, misnamed_parameter
 from specrun.errors import BackendUnavailableError, InvalidValueError, Unsupported, UsageError
 from specrun.numerics.exact import Real, to_float
 from specrun.numerics.formats import DType, dtype_named
+from specrun.numerics.traits import Traits
 from specrun.ops import OPS
 from specrun.program.graph import Step
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class _Kernel:
     function: Callable[..., Any]
-    dtypes: frozenset[str] | None
     keywords: frozenset[str] | None
     """The names in its signature, or None if it takes any."""
 
@@ -28,47 +26,68 @@ class _Kernel:
 
 
 class Kernels:
-    """Operands arrive as the base's arrays, in the spec's layout. Ops without a kernel go to the base."""
+    """Your own functions, each standing in for an op of the backend `base`. Ops without a kernel go to the base.
 
-    def __init__(self, base: str = "numpy") -> None:
-        self.base = base
-        self._kernels: dict[str, list[_Kernel]] = {}
+    Operands arrive as the base's arrays, in the spec's layout. `traits` declares what the kernels do by design, in
+    addition to what the base does.
+    """
 
-    def op(self, name: str, dtypes: Iterable[Any] | None = None) -> Callable[[Function], Function]:
-        """Bind a function to an op or a name from `define`, for these dtypes of its first operand, or for all."""
-        try:
-            spellings = [dtypes] if isinstance(dtypes, str) else dtypes
-            names = None if spellings is None else frozenset(dtype_named(_spelling(x)).name for x in spellings)
-        except InvalidValueError as error:
-            raise UsageError(f"in the dtypes of the kernel for {name}: {error}") from None
+    def __init__(self, base: str = "numpy", traits: Traits | None = None) -> None:
+        if not isinstance(traits, Traits | None):
+            raise UsageError(
+                f"traits is a {type(traits).__name__}; give specrun.Traits(...) or specrun.Traits.triton()"
+            )
+        self.base, self.traits = base, traits or Traits()
+        self._kernels: dict[str, dict[str | None, _Kernel]] = {}
+        """By op, and then by the dtype of the first operand. None stands for all other dtypes."""
 
-        def bind(function: Function) -> Function:
-            self._kernels.setdefault(name, []).insert(0, _Kernel(function, names, _keywords(function)))
+    def op[F: Callable[..., Any]](self, name: str, dtypes: Iterable[Any] | None = None) -> Callable[[F], F]:
+        """Bind a function to an op or a name from `define`, for these dtypes of its first operand, or for all.
+
+        Raises `UsageError` for a kernel that could never run on some of the cases that it is meant for.
+        """
+        if not isinstance(name, str):
+            raise UsageError('name the op that the kernel stands for, as in @backend.op("softmax")')
+        keys = [None] if dtypes is None else _dtype_names(name, dtypes)
+
+        def bind(function: F) -> F:
+            if name in OPS and (slip := misnamed_parameter(function, OPS[name])):
+                raise UsageError(
+                    f"the kernel for {name} has a parameter {slip[0]!r}, which would never be set: "
+                    f"specrun calls it {slip[1]!r}, as in {OPS[name].signature}"
+                )
+            by_dtype = self._kernels.setdefault(name, {})
+            for key in keys:
+                if key in by_dtype:
+                    raise UsageError(f"there are two kernels for {kernel_label(name, key)}, so one would never run")
+                by_dtype[key] = _Kernel(function, keywords_of(function))
             return function
 
         return bind
 
     def bound_to(self, base: Backend) -> Backend:
+        """The base, changed to call these kernels."""
         if not isinstance(base, ArrayBackend):
             raise BackendUnavailableError(f"kernels cannot stand in for the ops of {self.base}")
         if not self._kernels:
             raise BackendUnavailableError("the Kernels object has no kernel; decorate a function with its op method")
-        dtypes = {
-            op: None
-            if any(k.dtypes is None for k in kernels)
-            else frozenset().union(*(k.dtypes or () for k in kernels))
-            for op, kernels in self._kernels.items()
-        }
-        # What the base does under `precision: tf32` says nothing of a kernel that stands in for it.
-        base.info = replace(base.info, base=base.info.name, kernels=dtypes, features=base.info.features - {"tf32"})
-        base.reuses_outputs = True
+        base.info = replace(
+            base.info,
+            base=base.info.name,
+            kernels={op: None if None in x else frozenset(filter(None, x)) for op, x in self._kernels.items()},
+            kernel_labels=tuple(kernel_label(op, key) for op, by_dtype in self._kernels.items() for key in by_dtype),
+            # What the base does under `precision: tf32` says nothing of a kernel that stands in for it.
+            features=base.info.features - {"tf32"},
+            traits=base.info.traits | self.traits,
+            declared=(*base.info.declared, *self.traits.as_keywords()),
+            is_built_in=False,
+        )
         base.kernel_for = lambda step: self._call_for(step, base) if base.info.has_kernel_for(step) else None
         return base
 
     def _call_for(self, step: Step, base: ArrayBackend) -> Callable[..., Any]:
-        kernel = next(
-            k for k in self._kernels[step.op] if k.dtypes is None or step.operand_types[0].dtype.name in k.dtypes
-        )
+        by_dtype, dtype = self._kernels[step.op], step.operand_types[0].dtype.name if step.operand_types else None
+        kernel = by_dtype.get(dtype) or by_dtype[None]
         op = OPS.get(step.op)
         defaults = {parameter.name: parameter.default for parameter in op.parameters} if op else {}
 
@@ -87,6 +106,18 @@ class Kernels:
         return call
 
 
+def _dtype_names(op: str, dtypes: Iterable[Any]) -> list[str | None]:
+    """Each may be a name, or NumPy's or a framework's own object."""
+    given = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
+    try:
+        names = dict.fromkeys(dtype_named(str(getattr(dtype, "__name__", dtype))).name for dtype in given)
+    except InvalidValueError as error:
+        raise UsageError(f"in the dtypes of the kernel for {op}: {error}") from None
+    if not names:
+        raise UsageError(f"the kernel for {op} has an empty list of dtypes, so it would never run")
+    return list(names)
+
+
 def _is_default(value: Any, default: Any) -> bool:
     """An array is not compared with None, which would be done element by element."""
     return value is default if value is None or default is None else bool(value == default)
@@ -94,17 +125,3 @@ def _is_default(value: Any, default: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     return to_float(value) if isinstance(value, Real) and not isinstance(value, int) else value
-
-
-def _spelling(dtype: Any) -> str:
-    return str(getattr(dtype, "__name__", dtype))
-
-
-def _keywords(function: Callable[..., Any]) -> frozenset[str] | None:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Built-in functions such as torch.add have no signature.
-        return frozenset()
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        return None
-    return frozenset(parameter.name for parameter in parameters if parameter.kind is not parameter.POSITIONAL_ONLY)

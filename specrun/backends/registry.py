@@ -14,7 +14,9 @@ from specrun.backends.base import Backend, BackendInfo
 from specrun.backends.descriptors import BUILTINS, descriptor_of, listed_names
 from specrun.backends.kernels import Kernels
 from specrun.errors import BackendUnavailableError, UsageError, did_you_mean
+from specrun.numerics.traits import Traits
 from specrun.ops import PUBLIC_OPS
+from specrun.ops.elementwise import Elementwise
 
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w+))?")
 
@@ -39,8 +41,6 @@ def load_backend(name: str) -> Backend:
         cause = f"{type(error).__name__}: {error}{place}"
         raise BackendUnavailableError(f"the backend {name} failed to load: {cause}") from error
     backend.info = _completed(backend, name)
-    if name.partition(":")[0] in BUILTINS:
-        backend.reuses_outputs = False
     return backend
 
 
@@ -54,7 +54,21 @@ def _completed(backend: Backend, name: str) -> BackendInfo:
         lacks = (f"the ops {', '.join(missing)}", *lacks)
     has_vjp = isinstance(backend, ArrayBackend) and type(backend).vjp is not ArrayBackend.vjp
     features = info.features | {"autodiff"} if has_vjp else info.features
-    return replace(info, name=name, composed=composed, lacks=lacks, features=features)
+    is_built_in = name.partition(":")[0] in BUILTINS
+    declared = info.declared if is_built_in or info.kernels else tuple(info.traits.as_keywords())
+    _check_budgets(info.traits, name)
+    return replace(
+        info, name=name, composed=composed, lacks=lacks, features=features, is_built_in=is_built_in, declared=declared
+    )
+
+
+def _check_budgets(traits: Traits, name: str) -> None:
+    """A budget for any other name would be ignored."""
+    rounding = [op.name for op in PUBLIC_OPS.values() if isinstance(op, Elementwise)]
+    for op in traits.ulps:
+        if op not in rounding:
+            cause = f"{op!r} is not an elementwise function{did_you_mean(op, rounding)}"
+            raise BackendUnavailableError(f"in the ulps that the backend {name} declares: {cause}")
 
 
 def _as_backend(found: Any, name: str) -> Backend:

@@ -62,5 +62,6 @@ def checked_outputs(backend: Backend, call: Call) -> dict[str, Array]:
             except InvalidValueError:
                 got = f"an array of {output.dtype}"
             raise ContractError(f"{name} is {got}, and should be {wanted}")
-    kept = [output.copy() for output in outputs] if backend.reuses_outputs else outputs
+    # A user's code may hand out the same buffer each time, and a later call would then overwrite these results.
+    kept = outputs if backend.info.is_built_in else [output.copy() for output in outputs]
     return dict(zip(program.output_names, kept))

@@ -180,6 +180,7 @@ class Session:
 
     def _completed(self, case: Case, result: Result, info: BackendInfo) -> Result:
         result.describe(case)
+        result.kernels, result.composed = info.kernels_called(case.program), info.composed_in(case.program)
         has_failed = result.failed
         self.known.apply(case, result, info)
         if has_failed:

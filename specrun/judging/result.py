@@ -50,6 +50,10 @@ class Result:
     """The class of the exception that ended the case, if one did."""
     timed_out: bool = False
     """Whether its crash was a hang."""
+    kernels: tuple[str, ...] = ()
+    """The user's kernels that the case calls."""
+    composed: tuple[str, ...] = ()
+    """Its ops that the backend ran as several others, having none of its own."""
 
     @property
     def failed(self) -> bool:

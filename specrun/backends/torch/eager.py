@@ -88,7 +88,8 @@ class TorchBackend(ArrayBackend):
         # torch.autograd.grad ends in this call, after a check of the shapes that takes half a second to import.
         engine: Any = torch.autograd.Variable._execution_engine
         grads = engine.run_backward((output,), (cotangent,), True, nested, tuple(leaves), True, accumulate_grad=False)
-        if self.reuses_outputs:
+        if self.info.kernels:
+            # A kernel's backward may hand out the same buffer each time.
             grads = [grad if grad is None else grad.clone() for grad in grads]
         return [torch.zeros_like(leaf) if grad is None else grad for grad, leaf in zip(grads, leaves)]
 
