@@ -6,6 +6,8 @@ import torch
 from support import cli, kernels, run_one, write_spec
 
 import specrun
+from specrun.backends.registry import load_backend
+from specrun.report.reach import unreached_kernels
 from specrun.tensors.independence import origin_of
 
 ROWS = """
@@ -137,3 +139,64 @@ def test_assert_accurate_does_not_pass_what_it_cannot_judge():
     x = torch.linspace(900, 1000, 64).bfloat16()
     with pytest.raises(AssertionError, match="cannot be judged"):
         specrun.assert_accurate(torch.sin(x * x), "sin(x * x)", x=x)
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel", "meant"),
+    [
+        ("rms_norm", lambda x, weight=None, epsilon=1e-5: x, "scale"),
+        ("rms_norm", lambda x, g: x, "scale"),
+        ("rms_norm", lambda x, g=None: x, "scale"),
+        ("rms_norm", lambda x, scale=None, eps=1e-5: x, "epsilon"),
+        ("softmax", lambda x, *, dim=-1: x, "axis"),
+        ("conv2d", lambda x, w, stride=1: x, "strides"),
+    ],
+)
+def test_a_misnamed_parameter_is_refused(op, kernel, meant):
+    with pytest.raises(specrun.UsageError, match=f"specrun calls it '{meant}'"):
+        specrun.Kernels().op(op)(kernel)
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel"),
+    [
+        ("rms_norm", lambda rows, scale, epsilon, block_size=128: rows),
+        ("layer_norm", lambda x, scale, out=None: x),
+        ("layer_norm", lambda x, scale, *, stream=None: x),
+        ("matmul", np.matmul),
+        ("sum", np.sum),
+    ],
+)
+def test_a_kernel_may_have_parameters_of_its_own(op, kernel):
+    assert specrun.Kernels().op(op)(kernel) is kernel
+
+
+def test_no_kernel_is_hidden_by_another():
+    bound = specrun.Kernels()
+    bound.op("exp", dtypes=["float32"])(lambda x: x)
+    bound.op("exp")(np.exp)
+    assert run_one(ROWS + "compute: exp(x)", bound.bound_to(load_backend("numpy"))).outcome == "failed"
+    with pytest.raises(specrun.UsageError, match="two kernels for exp in float32"):
+        bound.op("exp", dtypes=[np.float32])(np.exp)
+
+
+def test_the_kernels_that_no_case_reached_are_named(tmp_path):
+    (tmp_path / "mine.py").write_text("""
+import numpy as np, specrun
+backend = specrun.Kernels()
+backend.op("exp", dtypes=["float32", "float16"])(np.exp)
+backend.op("rmsnorm")(lambda x: x)
+backend.op("layer_norm")(lambda x: x)
+""")
+    tests = """
+    matrix: {op: [exp, layer_norm]}
+    inputs: {x: {dtype: float32, values: [1, 2, 4]}, w: {dtype: float32, values: [1, 2, 3]}}
+    compute: exp(x) if $op == exp else layer_norm(x, w)
+    """
+    results = specrun.run(write_spec(tmp_path, tests), backend=tmp_path / "mine.py", in_process=True)
+    assert list(unreached_kernels(load_backend(str(tmp_path / "mine.py")).info.kernel_labels, results)) == [
+        "the kernel for exp in float16 was not run: no case calls it",
+        "the kernel for rmsnorm was not run: no case calls it, and no op has that name; did you mean 'rms_norm'?",
+        "the kernel for layer_norm was not run: each case that calls it was skipped "
+        "(the kernel for layer_norm does not take scale)",
+    ]

@@ -15,7 +15,7 @@ from specrun.ops import OPS
 from specrun.program.graph import Step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Kernel:
     function: Callable[..., Any]
     keywords: frozenset[str] | None
@@ -34,9 +34,7 @@ class Kernels:
 
     def __init__(self, base: str = "numpy", traits: Traits | None = None) -> None:
         if not isinstance(traits, Traits | None):
-            raise UsageError(
-                f"traits is a {type(traits).__name__}; give specrun.Traits(...) or specrun.Traits.triton()"
-            )
+            raise UsageError("traits must be a specrun.Traits, such as specrun.Traits.triton()")
         self.base, self.traits = base, traits or Traits()
         self._kernels: dict[str, dict[str | None, _Kernel]] = {}
         """By op, and then by the dtype of the first operand. None stands for all other dtypes."""
@@ -57,10 +55,10 @@ class Kernels:
                     f"specrun calls it {slip[1]!r}, as in {OPS[name].signature}"
                 )
             by_dtype = self._kernels.setdefault(name, {})
-            for key in keys:
-                if key in by_dtype:
-                    raise UsageError(f"there are two kernels for {kernel_label(name, key)}, so one would never run")
-                by_dtype[key] = _Kernel(function, keywords_of(function))
+            earlier = set(by_dtype.values())
+            by_dtype.update(dict.fromkeys(keys, _Kernel(function, keywords_of(function))))
+            if not earlier <= set(by_dtype.values()):
+                raise UsageError(f"there are two kernels for {kernel_label(name, keys[0])}, so one would never run")
             return function
 
         return bind
@@ -88,7 +86,7 @@ class Kernels:
     def _call_for(self, step: Step, base: ArrayBackend) -> Callable[..., Any]:
         by_dtype, dtype = self._kernels[step.op], step.operand_types[0].dtype.name if step.operand_types else None
         kernel = by_dtype.get(dtype) or by_dtype[None]
-        op = OPS.get(step.op)
+        op = OPS[step.op] if step.body is None else None
         defaults = {parameter.name: parameter.default for parameter in op.parameters} if op else {}
 
         def call(*operands: Any) -> Any:

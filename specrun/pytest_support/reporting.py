@@ -16,7 +16,7 @@ from specrun.report.text import printable
 
 def _from_json(text: str) -> Result:
     record = json.loads(text)
-    return Result(**record | {name: tuple(record[name]) for name in ("ops", "tags", "lines")})
+    return Result(**record | {name: tuple(record[name]) for name in ("ops", "tags", "lines", "kernels", "composed")})
 
 
 class Reporter:

@@ -15,7 +15,7 @@ from specrun.errors import UsageError
 from specrun.numerics.convert import show_hex, show_value
 from specrun.numerics.formats import Array
 from specrun.program.source import listed
-from specrun.spec.case import Case, Expectation
+from specrun.spec.case import Case, Expectation, needs_determinism
 from specrun.spec.document import FORMAT_VERSION
 from specrun.spec.printing_compute import compute_text
 from specrun.tensors.each import Each, from_rank
@@ -123,7 +123,7 @@ class _Printer:
         mode, entries = self._case.mode, dict[str, Any]()
         if mode.precision != "ieee":
             entries["precision"] = mode.precision
-        if not mode.deterministic:
+        if mode.deterministic != needs_determinism(self._case.expectations):
             entries["deterministic"] = mode.deterministic
         if mode.options:
             entries["options"] = {backend: mode.options_for(backend) for backend, _, _ in mode.options}
