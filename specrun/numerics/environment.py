@@ -6,8 +6,8 @@ An oracle that shared that state would make the kernel's mistakes with it.
 
 import ctypes
 import functools
-import math
 import os
+import struct
 import sys
 import threading
 from collections.abc import Callable
@@ -22,7 +22,9 @@ _LIBC = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)
 _Fenv = ctypes.c_uint64 * 32
 """Room for any platform's `fenv_t`."""
 _NUMPY_DEFAULT = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
-_SMALLEST_SUBNORMAL, _UNDER_HALF_AN_ULP = math.ulp(0.0), 2.0**-55
+_UNDER_HALF_AN_ULP = 2.0**-55
+_SMALLEST_SUBNORMAL: float = struct.unpack("<d", struct.pack("<Q", 1))[0]
+"""From its bits, since arithmetic may be flushing as this module is imported."""
 
 _reset: Callable[[], object]
 if sys.platform == "win32":

@@ -152,14 +152,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> LocatedError:
         if match := re.search(r"(?:^ *-?|:)\xa0", lines[number]):
             return LocatedError(Mark(number + 1, match.end()), "this is a no-break space; type a plain one")
     line = "".join(lines[mark.line - 1 : mark.line])
+    if re.match(r"[ -]*\t", line) or line[mark.column - 1 : mark.column] == "\t":
+        return LocatedError(Mark(mark.line, line.index("\t") + 1), "this is a tab; indent with spaces, not tabs")
     begun = error.context_mark
     context = f" ({error.context}, from line {begun.line + 1})" if error.context and begun else ""
     return LocatedError(mark, f"{error.problem}{context}{_syntax_hint(error, line)}")
 
 
 def _syntax_hint(error: yaml.MarkedYAMLError, line: str) -> str:
-    if line.lstrip(" ").startswith("\t"):
-        return "; indent with spaces, not tabs"
     if line.startswith("```"):
         return "; remove the Markdown fence"
     if "alias" in str(error.context):
