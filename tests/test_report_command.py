@@ -10,7 +10,7 @@ from specrun.cli import main
 from specrun.report.comparison import compare
 from specrun.report.jsonl import read_results
 
-FORMAT_1 = ROOT / "tests" / "data" / "results_format_1.jsonl"
+FORMAT_1 = ROOT / "tests" / "data" / "format_1" / "whole.jsonl"
 
 
 @pytest.fixture

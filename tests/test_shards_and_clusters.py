@@ -300,6 +300,18 @@ def test_a_lost_scheduler_ends_the_run(cluster, monkeypatch):
         list(session.run(plan))
 
 
+def test_a_scheduler_that_shuts_down_gets_one_line(cluster, tmp_path):
+    address, (scheduler, *_) = cluster
+    stop = f"lambda x: os.kill({scheduler.pid}, signal.SIGTERM) or time.sleep(60)"
+    (tmp_path / "k.py").write_text(
+        f"import os, signal, specrun, time\nbackend = specrun.Kernels()\nbackend.op('abs')({stop})"
+    )
+    write_spec(tmp_path, "inputs: {x: {dtype: float32, values: 1}}\ncompute: abs(x)")
+    done = cli("t.yaml", "--backend=k.py", "--scheduler", address, cwd=tmp_path)
+    message = f"error: the Dask cluster at {address} failed: the connection to its scheduler was lost\n"
+    assert (done.returncode, done.stderr) == (2, message)
+
+
 def test_a_scheduler_that_does_not_answer_is_bad_usage(monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("specrun.engine.cluster.client._CONNECT_SECONDS", 0.2)

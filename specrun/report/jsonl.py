@@ -52,7 +52,7 @@ class ResultsWriter:
     def __init__(self, path: Path, run: Run) -> None:
         self._path = path
         with replacing(path) as stream:
-            stream.write(_line({"type": "run", "format": FORMAT_VERSION, **run.header}))
+            stream.write(_line({"type": "run", **run.header, "format": FORMAT_VERSION}))
             stream.writelines(_line({"type": "backend", **info}) for info in run.backends.values())
         with writing_to(path):
             self._stream = path.open("ab", buffering=0)

@@ -1,14 +1,18 @@
 """A Dask cluster, as a source of runners."""
 
+import logging
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import dask.config
 from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
+from distributed.utils import silence_logging_cmgr
 
 from specrun.backends.base import BackendInfo
 from specrun.engine.cluster import host
@@ -24,15 +28,22 @@ _WORKERLESS_SECONDS = 60
 
 
 class Cluster:
+    """One run's connection to a scheduler."""
+
     def __init__(self, address: str, timeout: float) -> None:
         self.address, self.timeout, self.run = address, timeout, uuid.uuid4().hex
         # Data files travel as a task's arguments, which outlive any worker; Dask would warn of their size.
         dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
         connect: Any = Client
-        try:
-            self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+        with ExitStack() as stack:
+            # Dask logs a traceback for each attempt to reach a lost scheduler. Its errors reach us as exceptions too.
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            try:
+                self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise UsageError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+            stack.callback(self._client.close)
+            self._closing = stack.pop_all()
 
     def threads(self) -> int:
         """How many batches it can run at once."""
@@ -46,7 +57,9 @@ class Cluster:
         except KilledWorker, UsageError:
             raise
         except Exception as error:
-            raise BackendUnavailableError(f"the Dask cluster at {self.address} failed: {error!r}") from error
+            is_lost = self._client.status != "running" or isinstance(error, CancelledError | CommClosedError)
+            cause = "the connection to its scheduler was lost" if is_lost else repr(error)
+            raise BackendUnavailableError(f"the Dask cluster at {self.address} failed: {cause}") from error
 
     def carry_out(self, order: host.Order) -> tuple[BackendInfo, list[Result]] | None:
         """Dask gives the order to another worker if its own dies, and raises `KilledWorker` if several do."""
@@ -60,11 +73,12 @@ class Cluster:
         raise BackendUnavailableError(f"the Dask cluster at {self.address} had no worker for {_WORKERLESS_SECONDS} s")
 
     def close(self) -> None:
+        """End the run's workers on all hosts, and disconnect."""
         # Where this fails, the hosts clear up by themselves a little later.
         with suppress(Exception):
             if self._client.status == "running":
                 self._client.run(host.clear, self.run, on_error="ignore")
-        self._client.close()
+        self._closing.close()
 
 
 class ClusterRunner:
