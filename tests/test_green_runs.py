@@ -12,6 +12,8 @@ import pytest
 from support import cli, write_spec
 
 import specrun
+from specrun.cli import main
+from specrun.report.jsonl import read_results
 from specrun.report.text import printable
 from specrun.spec.selection import wanted_words
 
@@ -118,8 +120,6 @@ def test_pytest_refuses_the_specs_that_the_command_line_refuses(project, pyteste
 @pytest.fixture
 def refused(project, capsys):
     """The arguments must end the command before it loads its backend, and leave every file as it was."""
-    from specrun.cli import main
-
     np.save("data.npy", [1.0])
     Path("data.bin").write_bytes(Path("data.npy").read_bytes())
     Path("link.html").symlink_to("data.npy")
@@ -224,3 +224,41 @@ def test_the_command_of_a_known_failure_shows_the_failure(tmp_path):
         (result,) = specrun.run(tmp_path / "t.yaml", known_failures=setting, seed=5, in_process=True)
         assert result.rerun.endswith("--seed 5 --in-process --no-known-failures")
     assert shell(result.rerun, tmp_path).returncode == 1
+
+
+@pytest.fixture
+def misspelt(pytester):
+    """Kernels of which the catalogue reaches one."""
+    (pytester.path / "k.py").write_text("""
+import numpy as np, specrun
+backend = specrun.Kernels(traits=specrun.Traits(flushes={"float32"}))
+backend.op("floor", ["float32"])(np.floor)
+backend.op("rmsnorm")(lambda x: x)
+""")
+    return "the kernel for rmsnorm was not run: no case calls it, and no op has that name; did you mean 'rms_norm'?"
+
+
+def test_a_kernel_that_the_whole_catalogue_does_not_reach_is_not_green(pytester, misspelt, monkeypatch, capsys):
+    """A small catalogue stands for the real one."""
+    write_spec(pytester.path, "inputs: {x: {dtype: float32, fill: 1.5}}\ncompute: floor(x)", name="specs/t.yaml")
+    monkeypatch.setattr("specrun.spec.bundled._PACKAGE", pytester.path)
+    pytester.makeconftest("import pathlib, specrun.spec.bundled as module\nmodule._PACKAGE = pathlib.Path.cwd()")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for arguments, status in (("--shard=1/2", 5), ("specs --results=r.jsonl", 5), ("-k t", 0)):
+        with pytest.raises(SystemExit) as exit_:
+            main(["--backend=k.py", "--in-process", *arguments.split()])
+        assert exit_.value.code == status and misspelt in capsys.readouterr().out
+    assert read_results(Path("r.jsonl")).exit_status == 5
+    with pytest.raises(specrun.UsageError, match="rmsnorm"):
+        specrun.run(backend="k.py", in_process=True)
+    done = pytester.runpytest_subprocess("specs", "--specrun-backend=k.py", "--specrun-in-process")
+    assert done.ret == 5 and misspelt in done.stdout.str()
+
+
+def test_other_runs_name_such_a_kernel_and_what_is_declared(pytester, misspelt):
+    write_spec(pytester.path, "inputs: {x: {dtype: float32, fill: 1.5}}\ncompute: floor(x)")
+    done = cli("t.yaml", "--backend=k.py", "-j1", "--markdown=r.md", "--junit-xml=r.xml", cwd=pytester.path)
+    in_pytest = pytester.runpytest_subprocess("t.yaml", "--specrun-backend=k.py", "-n1")
+    assert (done.returncode, in_pytest.ret) == (0, 0)
+    for text in (done.stdout, in_pytest.stdout.str(), Path("r.md").read_text(), Path("r.xml").read_text()):
+        assert misspelt in text and "flushes=['float32']" in text

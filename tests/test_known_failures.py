@@ -59,6 +59,12 @@ def test_what_an_entry_excuses(known, entry, excused):
     assert labels(known, "xfailed") == excused
 
 
+def test_an_entry_for_another_backend_or_version_is_named(known):
+    known.write_text(f"{HEAD}- {{ids: specs/a.yaml::t, backend: Numpy, versions: ==1.0.*, reason: why}}")
+    first, *_ = specrun.run(known_failures=known, in_process=True)
+    assert first.outcome == "failed" and first.message.endswith("lists this case, but only for Numpy ==1.0.*")
+
+
 def test_ids_hold_from_another_directory(known, monkeypatch):
     known.write_text(f"{HEAD}- {{ids: specs/a.yaml::t, reason: why}}")
     monkeypatch.chdir("specs")

@@ -98,7 +98,13 @@ def test_hostile_text_stays_text_in_the_terminal(capsys):
 def test_hostile_text_stays_text_in_junit(tmp_path):
     write_junit(tmp_path / "r.xml", hostile_run())
     root = ElementTree.parse(tmp_path / "r.xml").getroot()
-    assert {element.tag for element in root.iter()} == {"testsuites", "testsuite", "testcase", "failure", "skipped"}
+    assert {element.tag for element in root.iter()} - {"properties", "property"} == {
+        "testsuites",
+        "testsuite",
+        "testcase",
+        "failure",
+        "skipped",
+    }
     assert root.find(".//failure").get("message") == SPELT_OUT
 
 

@@ -10,6 +10,7 @@ from specrun.errors import UsageError, did_you_mean
 from specrun.judging.result import Result
 from specrun.numerics.environment import own_arithmetic
 from specrun.options import RUNNING, SELECTING, Name, RunOptions
+from specrun.report.run import Run
 from specrun.spec.selection import Selection
 
 
@@ -20,8 +21,8 @@ def run(*paths: Name | Sequence[Name], **options: Unpack[RunOptions]) -> list[Re
     `timeout`, `in_process`, `shard`, `scheduler` and `known_failures`. The last names files to use besides the
     bundled ones; False uses none.
 
-    Raises `UsageError` for a bad spec, for a backend that is not available, and if no case is selected, since an empty
-    list would look like a pass.
+    Raises `UsageError` for a bad spec, for a backend that is not available, and where the results would look like a
+    pass and be none: if no case is selected, or if the whole catalogue leaves one of a user's kernels untested.
     """
     checked = _checked(dict(options))
     selection = Selection.from_options([target for path in paths for target in _texts(path)], checked)
@@ -30,7 +31,11 @@ def run(*paths: Name | Sequence[Name], **options: Unpack[RunOptions]) -> list[Re
         if not any(plan.values()):
             raise UsageError("no case is selected")
         results = {(result.backend, case.id): result for case, result in session.run(plan)}
-    return [results[name, case.id] for name, cases in plan.items() for case in cases]
+    whole = Run.starting(session.infos, shard=session.settings.shard, uncalled=session.uncalled)
+    whole.results, whole.complete = [results[name, case.id] for name, cases in plan.items() for case in cases], True
+    if selection.is_whole_catalogue and whole.exit_status != 1 and whole.unreached_kernels:
+        raise UsageError("\n".join(whole.unreached_kernels))
+    return whole.results
 
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:

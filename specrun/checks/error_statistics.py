@@ -39,8 +39,11 @@ class ErrorStatistics(Mismatches):
     worst_input: dict[str, Any] = field(default_factory=dict)
     binades: dict[str, list[Any]] = field(default_factory=dict)
     """By sign and exponent, as "-1 7": the largest error, and the number of wrong elements."""
+    swept: dict[str, str] = field(default_factory=dict)
+    """The `name` and `dtype` of the input whose binades those are."""
 
     def add(self, other: Self) -> None:
+        self.swept = self.swept or other.swept
         if other.worst_place >= 0 and self._is_worst(other.max_ulp, other.worst_place):
             self.worst_place, self.worst_input = other.worst_place, other.worst_input
         super().add(other)
@@ -91,6 +94,7 @@ class ErrorStatistics(Mismatches):
             self.worst_input = {name: describe(values.flat[worst]) for name, values in inputs.items()}
         if swept:
             tensor = next(x for x in trial.call.inputs if x.name == swept)
+            self.swept = {"name": swept, "dtype": tensor.type.dtype.name}
             self._add_binades(np.broadcast_to(tensor.wide, stored.shape).reshape(-1), tensor.type.dtype, errors, right)
         return self._add_wrong(np.flatnonzero(~right), errors, places)
 
@@ -136,6 +140,7 @@ class ErrorStatistics(Mismatches):
             "worst_input": self.worst_input,
             "correctly_rounded": self.correctly_rounded / max(self.elements, 1),
             "flushed": self.flushed,
+            "swept": self.swept,
             "binades": [dict(zip(("sign", "exponent", "max_ulp", "wrong"), row)) for row in rows],
         }
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from specrun.cli import INTERRUPTED
 from specrun.engine.session import Session, own_arithmetic
 from specrun.engine.settings import Settings
-from specrun.errors import UsageError, did_you_mean
+from specrun.errors import UsageError
 from specrun.options import REPORTING
 from specrun.report.files import check_outputs, check_writable, locked, replacing
 from specrun.report.jsonl import ResultsWriter
@@ -20,17 +20,19 @@ from specrun.report.terminal import say, say_report
 from specrun.report.text import counted
 
 if TYPE_CHECKING:
-    from specrun.backends.base import BackendInfo
     from specrun.spec.case import Case
 
 
 def execute(
-    load: Callable[[], list[Case]], options: Mapping[str, Any], say_more: Callable[[Run], None] | None = None
+    load: Callable[[], list[Case]],
+    options: Mapping[str, Any],
+    say_more: Callable[[Run], None] | None = None,
+    describe: Callable[[Run], None] | None = None,
 ) -> int:
     """Run the cases that `load` gives, and report on them. The answer is the exit status.
 
-    `options` holds those of `running` and `reporting`. It may also hold the `targets` that are read, what they leave
-    `unreached` once they are, and the `naming` of `Settings`. `say_more` comes before the usual report.
+    `options` holds those of `running` and `reporting`. It may also hold the `targets` that are read, and the `naming`
+    of `Settings`. `describe` adds to the run before it begins, and `say_more` comes before the usual report.
     """
     start, settings = time.monotonic(), _settings(options)
     _check_paths(options)
@@ -40,12 +42,12 @@ def execute(
         plan = session.plan(load())
         total = sum(map(len, plan.values()))
         run = Run.starting(session.infos, planned=total, seed=settings.seed, shard=settings.shard)
-        run.unreached += options.get("unreached", ())
+        if describe:
+            describe(run)
         if session.selection:
-            run.header["selection"] = session.selection
+            run.header |= {"selection": session.selection, "uncalled": session.uncalled}
         for name, cases in plan.items():
             say(f"{counted(len(cases), 'case')} on {run.title(name)}")
-            _say_unknown_kernels(session.infos[name], cases)
         interrupted = _collect(session, plan, run, options, start)
         if say_more:
             say_more(run)
@@ -60,16 +62,6 @@ def execute(
         if options["update_known_failures"]:
             _update_known_failures(options["known_failures"][0], plan, run, session)
     return run.exit_status
-
-
-def _say_unknown_kernels(info: BackendInfo, cases: list[Case]) -> None:
-    """A kernel under a misspelt name would go untested beside its neighbours' passes."""
-    from specrun.ops import PUBLIC_OPS
-
-    if names := set(info.kernels or ()) - PUBLIC_OPS.keys():
-        for name in sorted(names.difference(*(case.program.op_names for case in cases))):
-            cause = f"no op has that name, and no case here defines it{did_you_mean(name, PUBLIC_OPS)}"
-            say(f"the kernel for {name!r} is not run: {cause}", "yellow")
 
 
 def _settings(options: Mapping[str, Any]) -> Settings:

@@ -50,7 +50,7 @@ def _say(run: Run) -> int:
     if run.baseline:
         say_comparison(run, comparison := compare(run, run.baseline))
         # Failures that the baseline had too are forgiven; a run that checked nothing is not.
-        return 1 if comparison.regressed else NOTHING_CHECKED if run.unchecked else 0
+        return 1 if comparison.regressed else NOTHING_CHECKED if run.falls_short else 0
     if run.header:
         say_report(run)
     return run.exit_status if run.header else 0

@@ -1,5 +1,6 @@
 """`specrun`: run specs."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -7,10 +8,11 @@ import click
 from specrun.cli import COMMANDS
 from specrun.cli.execution import execute
 from specrun.cli.options import HELP, reporting, running, selecting
+from specrun.report.run import Run
 from specrun.version import __version__
 
 if TYPE_CHECKING:
-    from specrun.spec.case import Case
+    from specrun.spec.selection import Selection
 
 _EPILOG = "\b\nOther commands:\n" + "\n".join(f"  specrun {name:<9} {summary}" for name, summary in COMMANDS.items())
 
@@ -24,18 +26,19 @@ def command(targets: tuple[str, ...], **options: Any) -> int:
     """Run specs: the files, folders and ids given; else ./specs; else the bundled catalogue.
 
     The exit status is 0 if nothing failed; 1 if something failed, crashed or was inconclusive; 2 for a bad spec, bad
-    usage or a backend that is not available; 5 if no case ran or all were skipped; and 130 after an
-    interruption.
+    usage or a backend that is not available; 5 if no case ran, all were skipped, or the whole catalogue did not reach
+    a kernel; and 130 after an interruption.
     """
 
-    unreached: list[str] = []
+    @cache
+    def selection() -> Selection:
+        from specrun.spec.selection import Selection  # It imports NumPy, which waits until the workers are starting.
 
-    def cases() -> list[Case]:
-        from specrun.spec.selection import Selection
+        return Selection.from_options(targets, options)
 
-        selection = Selection.from_options(targets, options)
-        chosen = selection.cases()
-        unreached.extend(selection.unreached)
-        return chosen
+    def describe(run: Run) -> None:
+        run.unreached = selection().unreached
+        if selection().is_whole_catalogue:
+            run.header["whole_catalogue"] = True
 
-    return execute(cases, {**options, "targets": targets, "unreached": unreached})
+    return execute(lambda: selection().cases(), {**options, "targets": targets}, describe=describe)

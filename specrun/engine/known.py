@@ -90,6 +90,7 @@ class KnownFailures:
 
     def __init__(self, entries: Iterable[Entry], *, bundled_too: bool = False) -> None:
         self._entries, self._bundled_too = list(entries), bundled_too
+        self._own = Index(self._entries)
         self._by_backend: dict[str, Index] = {}
 
     @classmethod
@@ -107,13 +108,17 @@ class KnownFailures:
 
     def apply(self, case: Case, result: Result, info: BackendInfo) -> None:
         """A listed pass becomes `xpassed`, and a listed failure `xfailed` if it has the symptom that is listed."""
-        if result.outcome == "skipped" or not (entries := self._index(info).listing(case)):
+        if result.outcome == "skipped":
             return
+        entries = self._index(info).listing(case)
         if not result.failed:
             if entry := next((entry for entry in entries if not entry.intermittent), None):
                 result.outcome, result.known_failure = "xpassed", entry.account
         elif entry := next((entry for entry in entries if entry.excuses(result)), None):
             result.excused, result.outcome, result.known_failure = result.outcome, "xfailed", entry.account
-        else:
+        elif entries:
             listed, found = entries[0].symptom or "a failed check", signature_of(result)
             result.message += f"\nnot the known failure ({entries[0].reason}): {listed} is listed, and this is {found}"
+        elif others := self._own.listing(case):
+            scope = f"{' and '.join(others[0].backends) or 'versions'} {others[0].versions}".strip()
+            result.message += f"\na known failure lists this case, but only for {scope}"

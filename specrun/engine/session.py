@@ -40,6 +40,8 @@ class Session:
         self._cluster: Cluster | None = None
         self.selection: str | None = None
         """In a sharded run, a digest of all that is selected, this shard's or not."""
+        self.uncalled: dict[str, list[str]] = {}
+        """In a sharded run, each backend's kernels that no case of any shard calls."""
 
     def __enter__(self) -> Self:
         try:
@@ -122,6 +124,9 @@ class Session:
         from specrun.engine.shards import selection_digest, share_of
 
         self.selection = selection_digest(plan)
+        for name, info in self.infos.items():
+            called = {label for case in plan[name] for label in info.kernels_called(case.program)}
+            self.uncalled[name] = [label for label in info.kernel_labels if label not in called]
         return {name: share_of(chosen, *self.settings.shard) for name, chosen in plan.items()}
 
     def run(self, plan: dict[str, list[Case]], watch: Watcher = lambda share, inputs: None) -> Iterator[Finished]:

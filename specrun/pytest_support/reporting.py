@@ -8,6 +8,7 @@ import pytest
 
 from specrun.errors import UsageError
 from specrun.judging.result import Result
+from specrun.pytest_support.status import is_whole_catalogue
 from specrun.report.files import check_outputs
 from specrun.report.jsonl import ResultsWriter
 from specrun.report.run import Run
@@ -33,6 +34,8 @@ class Reporter:
             raise pytest.UsageError(printable(str(error))) from None
         self._option, self._start = config.option, time.monotonic()
         self._run = Run.starting({}, seed=config.option.specrun_seed)
+        if is_whole_catalogue(config):
+            self._run.header["whole_catalogue"] = True
         self._writer: ResultsWriter | None = None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

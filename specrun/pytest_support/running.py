@@ -104,6 +104,8 @@ class SpecRunner:
         with _ending_on_bad_usage(), own_arithmetic():
             if self._started:
                 self._session.plan([])
+                for info in self._session.infos.values() if self._runs_cases else ():
+                    self._status.note_backend(info)
             wanted = list(map(is_wanted, items))
         if not all(wanted):
             config.hook.pytest_deselected(items=[item for item, keep in zip(items, wanted) if not keep])
@@ -129,7 +131,6 @@ class SpecRunner:
         """Under xdist nobody knows which item comes next, and a plugin may ask for one again: those run singly."""
         if (info := self._session.infos[item.backend]).simulated:
             item.user_properties.append(("simulated", info.hardware))
-            self._status.simulated.add(f"{item.backend} is a simulated {info.hardware}")
         if self._stream is None and not hasattr(self._config, "workerinput"):
             ours = [other for other in item.session.items if isinstance(other, SpecItem)]
             ours = [other for other in ours if not other.get_closest_marker("skip")]
@@ -157,8 +158,7 @@ class SpecRunner:
         report = yield
         if call.when == "call" and isinstance(item, SpecItem) and item.result is not None:
             item.report_on(report)
-            if item.result.outcome != "skipped":
-                self._status.checked.add(item.backend)
+            self._status.note_result(item.result)
             if self._config.option.specrun_results or self._config.option.specrun_html:
                 report.specrun_result = to_json(asdict(item.result))
                 if not self._described:

@@ -60,7 +60,7 @@ class ResultsWriter:
     def add(self, result: Result) -> None:
         """Write its line at once."""
         values = {name: value for name in _FIELDS if (value := getattr(result, name)) is not None}
-        for name in ("error", "timed_out"):
+        for name in ("error", "timed_out", "kernels", "composed"):
             if not values[name]:
                 del values[name]
         self._write({"type": "case", **values, "duration": round(result.duration, 6)})
@@ -110,18 +110,28 @@ def read_results(path: Path) -> Run:
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             if isinstance(error, json.JSONDecodeError | UnicodeError) and number == len(lines) and run.header:
                 break
-            cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
-            raise SpecError([Problem(str(path), number, 1, f"this is no line of a results file: {cause}")]) from None
+            cause = f"this is no line of a results file: {_cause(error)}"
+            raise SpecError([Problem(str(path), number, 1, cause)]) from None
     if not (run.header or run.probes):
         raise UsageError(f"{path} holds no results")
     return run
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case KeyError():
+            return f"the key {error} is missing"
+        case json.JSONDecodeError():
+            return f"each line is one JSON object, and this one is not ({error.msg.lower()} in column {error.colno})"
+        case _:
+            return str(error)
 
 
 def _take(run: Run, record: dict[str, Any]) -> None:
     kind = record.pop("type")
     latest = {"run": FORMAT_VERSION, "probe": PROBE_FORMAT_VERSION}.get(kind)
     if latest and record["format"] not in range(1, latest + 1):
-        raise ValueError(f"this release reads up to format {latest}, not {record['format']}")
+        raise ValueError(f"this release reads up to format {latest}, not {json.dumps(record['format'])[:40]}")
     if kind == "probe":
         for finding in _checked(record, backend=str, title=str, findings=list)["findings"]:
             _checked(finding, topic=str, subject=str, text=str)
@@ -160,6 +170,7 @@ def _result(record: dict[str, Any]) -> Result:
     first, last = result.lines
     result.kernels, result.composed = tuple(result.kernels), tuple(result.composed)
     result.ops, result.tags, result.lines = tuple(result.ops), tuple(result.tags), (first, last)
+    result.kernels, result.composed = tuple(result.kernels), tuple(result.composed)
     return result
 
 

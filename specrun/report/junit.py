@@ -22,6 +22,7 @@ _ELEMENTS = {
 def write_junit(path: Path, run: Run) -> None:
     """An inconclusive case is a failure of the type `inconclusive`, and a known failure is skipped."""
     root = ElementTree.Element("testsuites", name="specrun", time=f"{run.seconds:.3f}")
+    caveats = "; ".join(run.caveats)
     for backend in run.backends:
         results = [result for result in run.results if result.backend == backend]
         counts = Counter(_ELEMENTS.get(result.outcome) for result in results)
@@ -34,6 +35,7 @@ def write_junit(path: Path, run: Run) -> None:
         suite = ElementTree.SubElement(root, "testsuite", {key: str(count) for key, count in totals.items()})
         suite.set("name", printable(run.title(backend)))
         suite.set("time", f"{sum(result.duration for result in results):.3f}")
+        _add_properties(suite, {"declared": ", ".join(run.backends[backend].get("declared", ())), "caveats": caveats})
         for result in results:
             file, _, name = printable(result.id).partition("::")
             name += f"@{printable(backend)}" if len(run.backends) > 1 else ""
@@ -49,7 +51,7 @@ def write_junit(path: Path, run: Run) -> None:
 
 
 def _add_properties(element: ElementTree.Element, values: dict[str, str]) -> None:
-    if values:
+    if values := {name: value for name, value in values.items() if value}:
         holder = ElementTree.SubElement(element, "properties")
         for name, value in values.items():
-            ElementTree.SubElement(holder, "property", name=name, value=value)
+            ElementTree.SubElement(holder, "property", name=name, value=printable(value))

@@ -32,6 +32,8 @@ def _blocks(run: Run) -> Iterator[str]:
     counts = Counter((result.backend, result.outcome) for result in run.results)
     rows = ([_cell(run.title(name)), *(f"{counts[name, x]:,}" for x in OUTCOMES)] for name in run.backends)
     yield _table(["backend", *OUTCOMES], rows, "--:")
+    if remarks := run.remarks:
+        yield _list(list(map(_code, remarks)))
     if sharp := sharpness(run.results):
         yield f"{sharp[0].capitalize()}: {_code(sharp[1].id)} on {_code(run.label(sharp[1].backend))}."
     if comparison:

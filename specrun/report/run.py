@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
 from specrun.judging.result import Result
+from specrun.report.reach import unreached_kernels
+from specrun.report.text import counted
 from specrun.version import __version__
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ class Run:
     gaps: list[str] = field(default_factory=list)
     """What is missing from a run that was put together from files."""
     unreached: list[str] = field(default_factory=list)
-    """A sentence for each thing that was asked for or offered, and that no case reached."""
+    """A sentence for each tag or word that was asked for, and that selected no case."""
     probes: list[dict[str, Any]] = field(default_factory=list)
     baseline: Run | None = None
     """The run to compare this one with."""
@@ -40,10 +42,40 @@ class Run:
 
     @property
     def exit_status(self) -> int:
-        """A run in which some backend checked nothing is not green."""
+        """1 if a case failed; else 5 if the run fell short; else 0."""
         if any(result.failed for result in self.results):
             return 1
-        return 0 if self.results and not self.unchecked else 5
+        return 5 if self.falls_short else 0
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether some backend checked nothing, or the whole catalogue left one of a user's kernels untested."""
+        misses_a_kernel = self.header.get("whole_catalogue") and self.unreached_kernels
+        return bool(not self.results or self.unchecked or misses_a_kernel)
+
+    @property
+    def unreached_kernels(self) -> list[str]:
+        """A sentence for each. A single shard can speak only of those that no shard calls."""
+        is_one_share = (self.header.get("shard") or (1, 1))[1] > 1
+        sentences = []
+        for name, info in self.backends.items() if self.complete else ():
+            if labels := (self.header.get("uncalled", {}).get(name) if is_one_share else info.get("kernel_labels")):
+                found = unreached_kernels(labels, (result for result in self.results if result.backend == name))
+                sentences += [f"on {name}, {sentence}" if len(self.backends) > 1 else sentence for sentence in found]
+        return sentences
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the backends declare of themselves, and which ops they do not have."""
+        remarks = []
+        for name, info in self.backends.items():
+            if declared := info.get("declared"):
+                remarks.append(f"{name} declares {', '.join(declared)}")
+            ran = (x for x in self.results if x.composed and x.backend == name and x.outcome != "skipped")
+            if composed := [result.composed for result in ran]:
+                ops = ", ".join(sorted(set().union(*composed)))
+                remarks.append(f"{counted(len(composed), 'case')} on {name} ran ops composed from others: {ops}")
+        return remarks
 
     @property
     def unchecked(self) -> list[str]:
@@ -55,7 +87,8 @@ class Run:
     def caveats(self) -> list[str]:
         """Why the counts alone would mislead."""
         gaps = self.gaps or (["the run is incomplete"] if self.backends and not self.complete else [])
-        return [*gaps, *(f"nothing was checked on {self.label(name)}" for name in self.unchecked), *self.unreached]
+        unchecked = (f"nothing was checked on {self.label(name)}" for name in self.unchecked)
+        return [*gaps, *unchecked, *self.unreached, *self.unreached_kernels]
 
     def label(self, backend: str) -> str:
         """The backend's name. A simulation must never be taken for the real card."""

@@ -44,8 +44,7 @@ def say_report(run: Run) -> None:
     _say_reasons("passes that show little", (note for result in by_outcome["passed"] for note in result.notes))
     _say_reasons("known failures", (result.known_failure or "" for result in by_outcome["xfailed"]))
     _say_reasons("listed as known failures, but passed", (r.known_failure or "" for r in by_outcome["xpassed"]))
-    if sharp := sharpness(run.results):
-        say(f"\n{sharp[0]}: {_one_line(sharp[1].id)} on {run.label(sharp[1].backend)}")
+    _say_remarks(run)
     groups = grouped((result for result in run.results if result.failed), run.results)
     _say_failures(run, groups)
     notes = []
@@ -63,6 +62,7 @@ def say_comparison(run: Run, comparison: Comparison) -> None:
     """The changes against a baseline, with the new failures last."""
     for line in comparison.circumstances:
         say(f"baseline → now: {line}")
+    _say_remarks(run)
     for kind, changes in comparison.changes.items():
         if kind not in (NEW_FAILURES, *UNLISTED):
             say(f"\n{kind}:", "red" if kind in REGRESSIONS else "yellow")
@@ -79,6 +79,14 @@ def say_comparison(run: Run, comparison: Comparison) -> None:
     say()
     summary = "; ".join([f"against the baseline: {comparison.summary}", tally(run.results), *run.caveats])
     say(summary, "red" if comparison.regressed else "yellow" if run.caveats or comparison.warns else "green", bold=True)
+
+
+def _say_remarks(run: Run) -> None:
+    remarks = run.remarks
+    if sharp := sharpness(run.results):
+        remarks.append(f"{sharp[0]}: {sharp[1].id} on {run.label(sharp[1].backend)}")
+    if remarks:
+        say("\n" + "\n".join(map(_one_line, remarks)))
 
 
 def _unapplied(result: Result) -> set[str]:

@@ -31,7 +31,8 @@ def account(result: Result) -> str:
 
 def properties(result: Result) -> dict[str, str]:
     """What JUnit XML says of a case besides its outcome."""
-    found = {"detects": result.detects and f"{result.detects:.3g}", "note": "; ".join(result.notes)}
+    detects = "" if result.detects is None else f"{result.detects:.3g}"
+    found = {"detects": detects, "note": "; ".join(result.notes), "composed": ", ".join(result.composed)}
     return {name: printable(value) for name, value in found.items() if value}
 
 

@@ -154,14 +154,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> LocatedError:
     line = "".join(lines[mark.line - 1 : mark.line])
     if re.match(r"[ -]*\t", line) or line[mark.column - 1 : mark.column] == "\t":
         return LocatedError(Mark(mark.line, line.index("\t") + 1), "this is a tab; indent with spaces, not tabs")
+    if line.startswith("```"):
+        return LocatedError(mark, "this is no YAML; remove the Markdown fence")
     begun = error.context_mark
     context = f" ({error.context}, from line {begun.line + 1})" if error.context and begun else ""
     return LocatedError(mark, f"{error.problem}{context}{_syntax_hint(error, line)}")
 
 
 def _syntax_hint(error: yaml.MarkedYAMLError, line: str) -> str:
-    if line.startswith("```"):
-        return "; remove the Markdown fence"
     if "alias" in str(error.context):
         return "; put quotes around text that starts with *"
     if re.search(r"[\[{>]", line) and "nesting" not in str(error.problem):

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from specrun.errors import NothingSelectedError, Problem, SpecError, UsageError, did_you_mean
 from specrun.options import SELECTING
-from specrun.spec.bundled import bundled
+from specrun.spec.bundled import bundled, covers_catalogue
 from specrun.spec.case import Case
 from specrun.spec.loader import load_file
 from specrun.spec.nodes import is_lfs_pointer, is_spec
@@ -37,6 +37,11 @@ class Selection:
     def from_options(cls, targets: Sequence[str], options: Mapping[str, Any]) -> Self:
         """From the options of `specrun.options`, by their names."""
         return cls(targets, **{name: options[name] for name in SELECTING if options.get(name) is not None})
+
+    @property
+    def is_whole_catalogue(self) -> bool:
+        """Such a run is expected to reach every one of a user's kernels."""
+        return not (self.keyword or self.tags or self.sample) and covers_catalogue(self.targets)
 
     def cases(self) -> list[Case]:
         """Raises `SpecError` with the faults of all files, and `UsageError` for a tag that no case has."""
