@@ -3,7 +3,7 @@
 import re
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -71,27 +71,28 @@ def _shrink_one(session: Session, case: Case, result: Result, run: Run, folder: 
         return found
 
     search = shrink(case, result, session.infos[backend], run_one, seconds)
-    name, origin = _free_name(folder, case, backend), printable(f"{result.id} on {run.title(backend)}")
-    spec = _write(checked_spec(search, name, f"Shrunk from {origin}."), folder / f"{name}.yaml")
-    say(f"  from  {_size(case)}\n  to    {_size(search.case)}, in {counted(search.attempts, 'run')}")
+    words = [case.test.name, *(label for label in case.labels if label in case.program.op_names)]
+    name, origin = free_name(folder, words, backend), printable(f"{result.id} on {run.title(backend)}")
+    spec = write_printed(checked_spec(search, name, f"Shrunk from {origin}."), folder / f"{name}.yaml")
+    say(f"  from  {size_of(case)}\n  to    {size_of(search.case)}, in {counted(search.attempts, 'run')}")
     say(f"  {replace(session.settings, seed=None).rerun([str(spec)], backend)}")
     try:
         comment = printable(f"Seen on {run.title(backend)}.")
         if script := checked_script(search, session.infos[backend], name, comment, session.settings.timeout):
-            say(f"  {shlex.join(['python', as_argument(str(_write(script, folder / f'{name}.py')))])}")
+            say(f"  {shlex.join(['python', as_argument(str(write_printed(script, folder / f'{name}.py')))])}")
     except NotShrunkError as reason:
         say(f"  no script: {reason}", "yellow")
 
 
-def _size(case: Case) -> str:
+def size_of(case: Case) -> str:
+    """Its steps and inputs, in words."""
     steps = sum(step.op != "constant" for step in case.program.all_steps())
     return shortened(f"{counted(steps, 'op')} on {', '.join(f'{x.name}: {x.type}' for x in case.inputs)}", 200)
 
 
-def _free_name(folder: Path, case: Case, backend: str) -> str:
+def free_name(folder: Path, words: Sequence[str], backend: str) -> str:
     """Nothing in the folder is written over. The hyphen keeps a script from hiding a module of its name."""
-    ops = (label for label in case.labels if label in case.program.op_names)
-    parts = case.test.name, *ops, backend.rpartition(".py:")[2].rpartition("/")[2]
+    parts = *words, backend.rpartition(".py:")[2].rpartition("/")[2]
     stem = "-".join(re.sub(r"[^A-Za-z0-9]+", "_", part).strip("_")[:60] or "case" for part in parts)
     name, number = stem, 1
     while any(folder.glob(f"{name}.*")):
@@ -99,10 +100,13 @@ def _free_name(folder: Path, case: Case, backend: str) -> str:
     return name
 
 
-def _write(deliverable: Printed, path: Path) -> Path:
-    with replacing(path) as stream:
-        stream.write(deliverable.text)
+def write_printed(deliverable: Printed, path: Path) -> Path:
+    """The text comes last, so that it never stands without its tensors."""
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     for name, values in deliverable.files.items():
         with writing_to(path.with_name(name)):
             np.save(path.with_name(name), values)
+    with replacing(path) as stream:
+        stream.write(deliverable.text)
     return path

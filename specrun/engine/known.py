@@ -20,7 +20,7 @@ class Index:
     """Finds the entries that list a case without trying each of them."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self._entries = entries
+        self.entries = entries
         self._origins: dict[Path | None, _Ids] = defaultdict(_Ids)
         """By the folder from which their paths count. The bundled entries have none."""
         for position, entry in enumerate(entries):
@@ -34,7 +34,7 @@ class Index:
             paths = _in_catalogue(test.file) if folder is None else {test.path, _relative(test.file, folder)}
             for path in paths:
                 positions.update(ids.of_test(f"{path}::{test.name}"), ids.of_case(f"{path}::{case.name}"))
-        return [self._entries[position] for position in sorted(positions)]
+        return [self.entries[position] for position in sorted(positions)]
 
 
 class _Ids:
@@ -98,7 +98,8 @@ class KnownFailures:
         """Raises `SpecError` for a bad file."""
         return cls((entry for file in files for entry in read_entries(file)), bundled_too=bundled_too)
 
-    def _index(self, info: BackendInfo) -> Index:
+    def index_for(self, info: BackendInfo) -> Index:
+        """Of the entries that speak of this backend."""
         if info.name not in self._by_backend:
             file = bundled("specs") / "known_failures" / f"{info.name.partition(':')[0]}.yaml"
             ours = self._bundled_too and info.kernels is None and file.is_file()
@@ -110,7 +111,7 @@ class KnownFailures:
         """A listed pass becomes `xpassed`, and a listed failure `xfailed` if it has the symptom that is listed."""
         if result.outcome == "skipped":
             return
-        entries = self._index(info).listing(case)
+        entries = self.index_for(info).listing(case)
         if not result.failed:
             if entry := next((entry for entry in entries if not entry.intermittent), None):
                 result.outcome, result.known_failure = "xpassed", entry.account

@@ -68,6 +68,10 @@ class Session:
             self._cluster = None
             cluster.close()
 
+    def workers(self, name: str) -> int:
+        """How many cases of this backend can run at once."""
+        return self._jobs(name, self.infos[name])
+
     def _jobs(self, name: str, info: BackendInfo | None = None) -> int:
         if self.settings.in_process or self.settings.peers:
             return 1

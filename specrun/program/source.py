@@ -14,6 +14,11 @@ _SIGNS = {
 }
 
 
+def has_operator(op: str) -> bool:
+    """Whether the op can be written as a sign between its two operands."""
+    return op in _SIGNS
+
+
 def unused_name(stem: str, taken: Collection[str]) -> str:
     """The stem itself, or the stem with the first number that makes it new."""
     return next(name for number in range(len(taken) + 1) if (name := f"{stem}{number or ''}") not in taken)

@@ -50,3 +50,22 @@ def progress(total: int) -> Iterator[Progress]:
             bar.update(task, completed=state.done, description=f"[red]{state}" if state.failed else str(state))
 
         yield Progress(total, show, _BAR_SECONDS)
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[Callable[[], str]], None]]:
+    """For work of unknown length. Call what it gives as often as you like; it asks for the text when it is due."""
+    is_terminal, shown = sys.stdout.isatty(), time.monotonic()
+
+    def show(text: Callable[[], str]) -> None:
+        nonlocal shown
+        if time.monotonic() - shown > (_BAR_SECONDS if is_terminal else _PLAIN_LINE_SECONDS):
+            shown = time.monotonic()
+            # On a terminal the line is erased first, and the cursor goes back to its start.
+            print(f"\x1b[K{text()}\r" if is_terminal else f"{text()}\n", end="", flush=True)
+
+    try:
+        yield show
+    finally:
+        if is_terminal:
+            print("\x1b[K", end="", flush=True)

@@ -22,10 +22,17 @@ from specrun.tensors.tensor import TensorSpec
 _MOST_LISTED_OF_A_SWEEP = 1 << 22
 
 
-def shrink(case: Case, result: Result, info: BackendInfo, run: Runner, seconds: float) -> Search:
-    """The search, as it stands when nothing smaller fails or the time is up."""
+def shrink(
+    case: Case,
+    result: Result,
+    info: BackendInfo,
+    run: Runner,
+    seconds: float,
+    is_enough: Callable[[Search], bool] = lambda _: False,
+) -> Search:
+    """The search, as it stands when nothing smaller fails, the time is up, or after a pass `is_enough` says so."""
     # Its gates let it run here, and no list of known failures is to know it by its id.
-    case = case._replace(test=Test("shrunk", "", 0, 0, "shrunk"), requires=None, unless=None, tags=(), rows=())
+    case = case._replace(test=Test("shrunk", "shrunk", 0, 0, "shrunk"), requires=None, unless=None, tags=(), rows=())
     search = Search(case._replace(expectations=suspects(case, result, info)), result, run, seconds)
     with np.errstate(all="ignore"):
         try:
@@ -34,7 +41,7 @@ def shrink(case: Case, result: Result, info: BackendInfo, run: Runner, seconds: 
             raise NotShrunkError("there was no time to run it again") from None
         search.history = [search.case]
         with suppress(OutOfTimeError):
-            _reduce(search)
+            _reduce(search, is_enough)
     return search
 
 
@@ -64,13 +71,15 @@ def _listed_values(search: Search) -> None:
     search.take(with_inputs(case, [holding(spec, values_of(spec, case)) for spec in case.inputs]))
 
 
-def _reduce(search: Search) -> None:
+def _reduce(search: Search, is_enough: Callable[[Search], bool]) -> None:
     passes = _passes(search)
     before = None
     while search.case is not before:
         before = search.case
         for shrink_pass in passes:
             shrink_pass(search)
+            if is_enough(search):
+                return
 
 
 def _passes(search: Search) -> list[Callable[[Search], None]]:

@@ -48,7 +48,7 @@ class Bundle(NamedTuple):
 
 def smaller_shapes(search: Search) -> None:
     search.take_first(_with_fewer_axes(search.case))
-    while any(_shorten(search, bundle) for bundle in _bundles(search.case)):
+    while any(_shorten(search, bundle) for bundle in bundles(search.case)):
         pass
 
 
@@ -60,7 +60,7 @@ def _shorten(search: Search, bundle: Bundle) -> bool:
     def fails_at(length: int) -> bool:
         starts = dict.fromkeys(min(start, size - length) for start in (*places, 0, size))
         with suppress(RejectedError):
-            _resized(case, bundle.sizes(length))
+            resized(case, bundle.sizes(length))
             return search.take_first(_cut(case, bundle, start, length) for start in starts) or search.take_first(
                 _redrawn(case, bundle, length)
             )
@@ -94,8 +94,8 @@ def _axes(case: Case) -> Iterator[Axis]:
                 yield from (Axis(size, position, number, name) for number, size in enumerate(shape))
 
 
-def _bundles(case: Case) -> Iterator[Bundle]:
-    """The longest first."""
+def bundles(case: Case) -> Iterator[Bundle]:
+    """The sets of axes that can change their length, the longest first."""
     by_size = defaultdict(list)
     for axis in _axes(case):
         if axis.size > 1:
@@ -126,7 +126,7 @@ def _fitting(case: Case, axes: Sequence[Axis], bundle_of: Callable[[tuple[Axis, 
 def _fits(case: Case, bundle: Bundle) -> bool:
     for length in (bundle.size - 1, bundle.size // 2):
         with suppress(RejectedError):
-            return bool(_resized(case, bundle.sizes(length)))
+            return bool(resized(case, bundle.sizes(length)))
     return False
 
 
@@ -134,8 +134,8 @@ def _shape(shape: Shape, sizes: dict[Axis, int], owner: int, attribute: str = ""
     return tuple(sizes.get(Axis(size, owner, number, attribute), size) for number, size in enumerate(shape))
 
 
-def _resized(case: Case, sizes: dict[Axis, int]) -> Program:
-    """Raises `RejectedError` if the ops do not take these sizes."""
+def resized(case: Case, sizes: dict[Axis, int]) -> Program:
+    """The case's program with other lengths of some axes. Raises `RejectedError` if the ops do not take them."""
     program, steps = case.program, list(case.program.steps)
     for owner, name in {(axis.owner, axis.attribute) for axis in sizes if axis.attribute}:
         attributes = dict(steps[owner].attributes)
@@ -159,7 +159,7 @@ def _compared_values(case: Case) -> tuple[str, ...]:
 
 def _cut(case: Case, bundle: Bundle, start: int, length: int) -> Case:
     sizes = bundle.sizes(length)
-    program = _resized(case, sizes)
+    program = resized(case, sizes)
 
     def cut(spec: TensorSpec, shape: Shape) -> TensorSpec:
         old = spec.type.shape
