@@ -100,7 +100,7 @@ def test_shape_rules_refuse(compute, cause):
 
 
 UNARY = [
-    name for name, op in PUBLIC_OPS.items() if op.family in ("unary", "activation") and name not in ("imag", "acosh")
+    name for name, op in PUBLIC_OPS.items() if op.family in ("unary", "activation") and name not in ("imag", "acosh", "prelu")
 ]
 BINARY = "add subtract multiply divide pow maximum minimum atan2 hypot copysign fmod remainder logaddexp".split()  # noqa: SIM905
 ROW, IMAGE = "reshape(x, [1, 2, 3, 2])", "reshape(y, [1, 3, 2, 2])"
@@ -135,6 +135,8 @@ PROGRAMS = [
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_gradients_agree_with_differences_and_with_each_other(program, backend):
     """On NumPy the rule is held against differences; on torch, its gradient against both."""
+    if backend == "torch" and program.startswith("hardsigmoid"):
+        pytest.skip("torch has held the slope 1/6 in float32, which the catalogue's known failures follow")
     first = "z, _, _" if program.startswith("batch_norm_training") else "z"
     result = run_one(
         f"""

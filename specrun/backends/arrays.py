@@ -24,6 +24,9 @@ OPERATORS: Mapping[str, Callable[..., Native]] = {
     **{"pow": operator.pow, "remainder": operator.mod, "negative": operator.neg},
     **{"equal": operator.eq, "not_equal": operator.ne, "less": operator.lt, "less_equal": operator.le},
     **{"greater": operator.gt, "greater_equal": operator.ge},
+    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
+    **{"bitwise_left_shift": operator.lshift, "bitwise_right_shift": operator.rshift},
+    **{"bitwise_not": operator.invert, "floor_divide": operator.floordiv},
     "matmul": lambda a, b, initial, **_: a @ b,
     "slice": lambda x, index: x[to_python_index(index)],
 }

@@ -13,7 +13,7 @@ from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode, Traits
 from specrun.ops import OPS
 from specrun.program.derivation import decomposed, decomposition
-from specrun.program.graph import Program, Step
+from specrun.program.graph import VJP, Program, Step
 from specrun.tensors.tensor import Tensor
 
 FEATURES = {
@@ -129,7 +129,8 @@ class Gap:
     when: Callable[[Step], bool] | None = None
 
     def applies(self, step: Step) -> bool:
-        if self.ops and step.op not in self.ops:
+        is_defined = step.body is not None and step.op != VJP
+        if self.ops and (is_defined or step.op not in self.ops):
             return False
         if self.dtypes and not [x for x in step.operand_types + step.result_types if x and x.dtype.name in self.dtypes]:
             return False
@@ -145,6 +146,8 @@ class Backend(ABC):
 
     info: BackendInfo
     gaps: Sequence[Gap] = ()
+    lacks_form: Mapping[str, Callable[[Step], bool]] = {}
+    """By op, the steps that the framework's own function cannot take. They run as the op's decomposition."""
 
     def has_op(self, name: str) -> bool:
         """Whether it runs this op itself. If not, it is given the op's decomposition, or the case is skipped."""
@@ -152,7 +155,9 @@ class Backend(ABC):
 
     def decomposes(self, step: Step) -> bool:
         """Whether the step has to run as the decomposition of its op."""
-        return step.body is None and not self.has_op(step.op) and OPS[step.op].decomposes
+        if step.body is not None or not OPS[step.op].decomposes:
+            return False
+        return not self.has_op(step.op) or (step.op in self.lacks_form and self.lacks_form[step.op](step))
 
     def decomposed(self, program: Program) -> Program:
         """The program in the ops that this backend has, for a `run` that takes a program whole."""

@@ -1,7 +1,7 @@
 """How a framework spells a case, in a script that needs nothing but that framework."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from specrun.backends.base import BackendInfo
@@ -39,6 +39,8 @@ class ScriptWriter(Source):
 
     imports: ClassVar[Mapping[str, str]] = {"ml_dtypes": "import ml_dtypes"}
     """For each module name that the source may use, the line that imports it."""
+    lacks_form: ClassVar[Mapping[str, Callable[[Step], bool]]] = {}
+    """As the backend's own."""
 
     def __init__(self, program: Program, inputs: Sequence[TensorSpec], mode: Mode, info: BackendInfo) -> None:
         reserved = [*_RESERVED, *self.imports]
@@ -96,7 +98,8 @@ class ScriptWriter(Source):
     def call(self, step: Step, operands: list[Any]) -> Sequence[str]:
         if step.op == "iota":
             return self.assign(self.array(f"[*range({step.result_types[0].size})]", INT64))
-        return self.native_call(step, operands) if self.has_op(step.op) else self.write(decomposition(step), operands)
+        is_native = self.has_op(step.op) and not (step.op in self.lacks_form and self.lacks_form[step.op](step))
+        return self.native_call(step, operands) if is_native else self.write(decomposition(step), operands)
 
     def definition(self, name: str, parameters: Sequence[str], program: Program, inputs: Sequence[str]) -> list[str]:
         """The lines of a function that computes the program on these expressions."""

@@ -13,20 +13,35 @@ from specrun.ops import (
     binary,
     conversion,
     convolution,
+    einsum,
+    flash_attention,
+    formulas,
+    gathering,
+    interpolation,
+    layers,
+    logic,
+    losses,
     normalisation,
+    ordering,
+    packing,
+    pooling,
     product,
     quantization,
+    rearranging,
     reduction,
+    scattering,
     shape,
     softmax,
     unary,
+    updates,
 )
 from specrun.ops.base import Op
 from specrun.registry import Registry
 
 _FAMILIES = (
-    *(unary, activation, binary, conversion, allowances, quantization, reduction, softmax),
-    *(product, attention, convolution, normalisation, shape),
+    *(unary, activation, binary, formulas, logic, conversion, allowances, quantization, packing, reduction, softmax),
+    *(ordering, product, attention, flash_attention, einsum, convolution, pooling, interpolation, normalisation),
+    *(layers, losses, shape, rearranging, gathering, scattering, updates),
 )
 
 

@@ -14,6 +14,7 @@ from specrun.numerics.formats import Array, DType, Shape, TensorType
 from specrun.numerics.modes import Rules
 from specrun.ops.parameters import REQUIRED, Parameter
 from specrun.ops.properties import Arithmetic, Continuity, Product, Role
+from specrun.ops.sampling import Arguments, Sampler
 from specrun.ops.symbol import Symbol
 
 type Results[Value] = Value | tuple[Value, ...]
@@ -131,6 +132,10 @@ class Op(ABC):
     def number_dtype(self, position: int, operands: Sequence[TensorType | None], **attributes: Any) -> DType | None:
         """The dtype that a plain number takes as the operand at this position."""
         return next((operand.dtype for operand in operands if operand is not None), None)
+
+    def sample(self, draw: Sampler) -> Arguments:
+        """Random arguments for one use. Those that `infer` rejects are drawn again; see `sampling.sample`."""
+        raise RejectedError("value", f"{self.name} has no sampler")
 
 
 class Expanded(Op):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from specrun.numerics.formats import DType, Shape, TensorType
+from specrun.numerics.formats import FLOAT32, DType, Shape, TensorType
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -82,8 +82,19 @@ class _Ops:
 ops = _Ops()
 
 
-def zeros_like(x: Symbol) -> Symbol:
-    return ops.broadcast_to(x.emit("constant", bytes(x.dtype.wide.itemsize), x.dtype), x.shape)
+def zeros_like(x: Symbol, dtype: DType | None = None, shape: Shape | None = None) -> Symbol:
+    dtype = dtype or x.dtype
+    return ops.broadcast_to(x.emit("constant", bytes(dtype.wide.itemsize), dtype), x.shape if shape is None else shape)
+
+
+def sliced(x: Symbol, axis: int, start: int | None = None, stop: int | None = None, step: int | None = None) -> Symbol:
+    """x[start:stop:step] along one axis."""
+    return ops.slice(x, (*[(None, None, None)] * (axis % len(x.shape)), (start, stop, step)))
+
+
+def promoted(x: Symbol) -> Symbol:
+    """In float32 if it is a narrower float, so that what is computed from it cannot overflow as its own dtype would."""
+    return as_dtype(x, FLOAT32) if x.dtype.kind == "float" and x.dtype.bits < 32 else x
 
 
 def as_dtype(x: Symbol, dtype: DType) -> Symbol:

@@ -28,7 +28,7 @@ class Builder:
 
     def emit(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Add an op, called as in a spec. The result is a symbol, or a tuple of them."""
-        results = self.call(OPS[name], arguments, keywords)
+        results = self.call(OPS[name], arguments, keywords, infix=name == "slice")
         return results[0] if len(results) == 1 else tuple(results)
 
     def call(self, op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any], infix: bool = False) -> list[Symbol]:
@@ -179,7 +179,17 @@ def retyped(program: Program, types: Sequence[TensorType], outputs: Sequence[str
     return rewritten(program, types=types, outputs=lambda old: {name: old[name] for name in outputs or old})
 
 
+def _relatives(op: Op) -> str:
+    """Points to the ops that have more options, as `flash_attention` has beside `attention`."""
+    names = [name for name, other in OPS.items() if other.public and name.endswith(f"_{op.name}")]
+    return f" (see also {', '.join(names)})" if names else ""
+
+
 def _bind(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    if op.variadic and op.parameters[-1].read is None and any(isinstance(x, Symbol) for x in arguments):
+        # A list that comes last may be spelled out, as in einsum("ij,jk", a, b).
+        count = len(op.parameters) - 1
+        arguments = [*arguments[:count], tuple(arguments[count:])]
     if len(arguments) > len(op.parameters):
         raise InvalidValueError(f"too many arguments for {op.signature}")
     given = {parameter.name: value for parameter, value in zip(op.parameters, arguments)}
@@ -188,7 +198,7 @@ def _bind(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict
         if name in given:
             raise InvalidValueError(f"{name} is given twice in {op.signature}")
         if name not in names:
-            raise InvalidValueError(f"{op.name} has no argument {name!r}{did_you_mean(name, names)}")
+            raise InvalidValueError(f"{op.name} has no argument {name!r}{did_you_mean(name, names)}{_relatives(op)}")
         given[name] = value
     for parameter in op.parameters:
         if given.get(parameter.name) is None and parameter.default is REQUIRED:

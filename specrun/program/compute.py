@@ -5,18 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from specrun.errors import InvalidValueError, RejectedError, did_you_mean
+from specrun.errors import InvalidValueError, RejectedError
+from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import TensorType
 from specrun.ops import OPS, PUBLIC_OPS
 from specrun.ops.symbol import Symbol
 from specrun.program.builder import Builder
 from specrun.program.expression import FUNCTIONS, Evaluator, Scope, Word, parse
 from specrun.program.graph import VJP, Program
+from specrun.program.hints import op_hint
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "pow"},
     **{ast.MatMult: "matmul", ast.Mod: "remainder", ast.Eq: "equal", ast.NotEq: "not_equal"},
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
+    **{ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor", ast.FloorDiv: "floor_divide"},
+    **{ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"},
 }
 MOST_STEPS = 10_000
 
@@ -70,7 +74,7 @@ def check_calls(text: str, definitions: Mapping[str, Definition]) -> None:
 
 
 def _unknown_op(name: str, definitions: Mapping[str, Definition]) -> InvalidValueError:
-    return InvalidValueError(f"unknown op {str(name)!r}{did_you_mean(name, [*PUBLIC_OPS, *definitions, VJP])}")
+    return InvalidValueError(f"unknown op {str(name)!r}{op_hint(name, [*PUBLIC_OPS, *definitions, VJP])}")
 
 
 class _Writer(Evaluator):
@@ -178,11 +182,16 @@ class _Writer(Evaluator):
             return super().signed(value, negative=negative)
         return self._op("negative", [value], {}, infix=True) if negative else value
 
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Invert) and self._is_tensor(operand := self.value(node.operand)):
+            return self._op("bitwise_not", [operand], {}, infix=True)
+        return super().on_UnaryOp(node)
+
     def combine(self, sign: type, left: Any, right: Any) -> Any:
         if not (self._is_tensor(left) or self._is_tensor(right) or sign is ast.MatMult):
             return super().combine(sign, left, right)
         if sign not in OPERATORS:
-            raise InvalidValueError("the operators on tensors are + - * / % ** @ and the comparisons")
+            raise InvalidValueError("the operators on tensors are + - * / // % ** @ & | ^ ~ << >> and the comparisons")
         return self._op(OPERATORS[sign], [left, right], {}, infix=True)
 
     def on_Compare(self, node: ast.Compare) -> Any:
@@ -196,12 +205,28 @@ class _Writer(Evaluator):
         if not (self._is_tensor(items) or isinstance(items, Word)):
             return super().subscript(items, node)
         index = tuple(map(self._index_entry, node.elts if isinstance(node, ast.Tuple) else [node]))
+        if any(isinstance(entry, Symbol) for entry in index):
+            return self._taken(self.tensor(items), index)
         return self._op("slice", [items, index], {}, infix=True)
+
+    def _taken(self, x: Symbol, index: tuple[Any, ...]) -> Any:
+        """x[..., ids, a:b]: a tensor of indices among slices."""
+        whole = (None, None, None)
+        place, *others = (i for i, entry in enumerate(index) if entry is not ... and not isinstance(entry, tuple))
+        if others:
+            raise InvalidValueError("a tensor of indices can stand only among slices; see take, gather and index_put")
+        slices = (*index[:place], whole, *index[place + 1 :])
+        if len(slices) > len(x.shape) or not set(slices) <= {whole, ...}:
+            x = self._op("slice", [x, slices], {}, infix=True)
+        return self._op("take", [x, index[place], place - len(index) if ... in index[:place] else place], {})
 
     def _index_entry(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Constant) and node.value in (None, ...):
             return node.value
-        return None if isinstance(node, ast.Name) and self.value(node) is None else self.index(node)
+        if isinstance(node, ast.Slice):
+            return self.index(node)
+        value = self.value(node)
+        return value if value is None or isinstance(value, Symbol) else to_integer(value)
 
     def on_Call(self, node: ast.Call) -> Any:
         written = node.func.id if isinstance(node.func, ast.Name) and node.func.id not in self.tokens else None

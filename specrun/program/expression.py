@@ -208,7 +208,7 @@ class Evaluator:
         if isinstance(node.op, ast.Not):
             return not self.holds(node.operand)
         if isinstance(node.op, ast.Invert):
-            raise InvalidValueError("expressions have no ~; write not")
+            raise InvalidValueError("~ is for tensors; write not")
         return self.signed(self.value(node.operand), negative=isinstance(node.op, ast.USub))
 
     def signed(self, value: Any, *, negative: bool) -> Any:
@@ -218,8 +218,13 @@ class Evaluator:
         return self.combine(type(node.op), self.value(node.left), self.value(node.right))
 
     def combine(self, sign: type, left: Any, right: Any) -> Any:
+        if sign in (ast.LShift, ast.RShift):
+            power = calculate(operator.pow, 2, to_integer(self.number(right)))
+            return to_integer(
+                calculate(operator.mul if sign is ast.LShift else operator.floordiv, self.number(left), power)
+            )
         if sign not in ARITHMETIC:
-            raise InvalidValueError("the operators on numbers are + - * / // % and **, which is the power")
+            raise InvalidValueError("the operators on numbers are + - * / // % << >> and **, which is the power")
         if sign is ast.Add and isinstance(left, tuple) and isinstance(right, tuple):
             self.count_items(len(left) + len(right))
             return left + right

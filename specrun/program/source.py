@@ -11,6 +11,8 @@ from specrun.program.graph import VJP, Program, Step
 _SIGNS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "pow": "**", "remainder": "%", "matmul": "@"},
     **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
+    **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "floor_divide": "//"},
+    **{"bitwise_left_shift": "<<", "bitwise_right_shift": ">>", "bitwise_not": "~", "negative": "-"},
 }
 
 
@@ -75,7 +77,7 @@ def _infix(step: Step, operands: list[Any]) -> str:
     first, second = (f"({x})" if x and not x.isidentifier() and set(x) & set("+-") else x for x in [*operands, ""][:2])
     if step.op == "slice":
         return f"{first}[{', '.join(map(_index_entry, dict(step.attributes)['index']))}]"
-    return f"-{first}" if step.op == "negative" else f"{first} {_SIGNS[step.op]} {second}"
+    return f"{_SIGNS[step.op]}{first}" if len(step.operands) == 1 else f"{first} {_SIGNS[step.op]} {second}"
 
 
 def _index_entry(entry: Any) -> str:

@@ -7,14 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 from specrun.errors import InvalidValueError
-from specrun.ops import OPS
-from specrun.program.compute import Definition, check_calls
+from specrun.program.compute import OPERATORS, Definition, check_calls
 from specrun.program.expression import FUNCTIONS
 from specrun.program.graph import VJP
 from specrun.spec.nodes import Fields, Items, LocatedError, Node, Text, texts_in
 from specrun.spec.schema import schema_faults
 
 FORMAT_VERSION = "1"
+_STRUCTURAL_OPS = (*OPERATORS.values(), "negative", "bitwise_not", "constant", "slice", "iota")
+"""Those that syntax stands for. A definition hides any other op, so that a new op breaks no spec."""
 _TOP_KEYS = {"specrun", "description", "defaults", "define", "tests"}
 
 
@@ -84,7 +85,7 @@ class Document:
         parameters = tuple(name.strip() for name in match[2].split(",")) if match else ()
         if not match or not all(map(is_name, (match[1], *parameters))):
             raise InvalidValueError("a definition is headed by its name and parameters, such as fused(x, y)")
-        if match[1] in (*OPS, *FUNCTIONS, VJP, *self.definitions):
+        if match[1] in (*_STRUCTURAL_OPS, *FUNCTIONS, VJP, *self.definitions):
             raise InvalidValueError(f"the name {match[1]} is taken; choose another, such as my_{match[1]}")
         if len(set(parameters)) < len(parameters):
             raise InvalidValueError(f"a parameter of {match[1]} is repeated")

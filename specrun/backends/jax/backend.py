@@ -25,6 +25,7 @@ from specrun.backends.compiled import (
 )
 from specrun.backends.jax.functions import COMPOSED, FUNCTIONS
 from specrun.backends.jax.gaps import MISSING_DTYPES, gaps_on
+from specrun.backends.jax.indexing import LACKS_FORM
 from specrun.backends.jax.settings import compiler_options, config_for
 from specrun.backends.jax.staging import Staged
 from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
@@ -40,7 +41,7 @@ _WORDINGS: dict[RejectionKind, str] = {"shape": "types for broadcasting", "value
 
 
 class JaxBackend(ArrayBackend):
-    functions = FUNCTIONS
+    functions, lacks_form = FUNCTIONS, LACKS_FORM
 
     def __init__(self, device: Device) -> None:
         self.device, on_gpu = device, device.platform != "cpu"

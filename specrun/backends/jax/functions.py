@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from specrun.backends.jax import composed, products
+from specrun.backends.jax import composed, indexing, products
 from specrun.ops.shape import pad_widths
 
 _SAME_NAME = """abs negative sign square reciprocal sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos
@@ -34,6 +34,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _in_own_dtype(getattr(jnp, name)) for name in ("sum", "prod", "cumsum")},
     **products.FUNCTIONS,
     **composed.FUNCTIONS,
+    **indexing.FUNCTIONS,
     "rsqrt": lax.rsqrt,
     "erf": lax.erf,
     "erfc": lax.erfc,

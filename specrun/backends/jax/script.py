@@ -13,6 +13,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from specrun.backends.compiled import inverse
 from specrun.backends.jax.functions import FUNCTIONS
+from specrun.backends.jax.indexing import LACKS_FORM
 from specrun.backends.jax.settings import compiler_options, config_for
 from specrun.backends.scripting import ScriptWriter, UnwritableError, python_number
 from specrun.numerics.formats import Array, DType, dtype_of
@@ -32,6 +33,7 @@ _FUNCTION_NAMES = {
 
 class JaxWriter(ScriptWriter):
     imports: ClassVar = {"jax": "import jax", "jnp": "import jax.numpy as jnp", "lax": "from jax import lax"}
+    lacks_form: ClassVar = LACKS_FORM
 
     def settings(self) -> list[str]:
         config = config_for(self.mode, self.info)

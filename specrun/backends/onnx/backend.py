@@ -23,6 +23,7 @@ from specrun.backends.compiled import (
 )
 from specrun.backends.onnx.gaps import GAPS, MISSING_DTYPES
 from specrun.backends.onnx.graph import Graph, Value
+from specrun.backends.onnx.layers import LACKS_FORM
 from specrun.backends.onnx.nodes import COMPOSED, NODES
 from specrun.backends.onnx.providers import CPU, NODE_BY_NODE, describe, require_provider
 from specrun.backends.onnx.runtime import onnxruntime
@@ -53,7 +54,7 @@ def model_of(call: Call) -> onnx.ModelProto:
             return step.body.walk(operands, apply)
         if step.op in LITERAL_OPS:
             return [graph.constant(LITERAL_OPS[step.op](**dict(step.attributes)))]
-        if step.op not in NODES:
+        if step.op not in NODES or (step.op in LACKS_FORM and LACKS_FORM[step.op](step)):
             return decomposition(step).walk(operands, apply)
         shaped = [x and x._replace(shape=type_.shape) for x, type_ in zip(operands, step.operand_types)]
         results = NODES[step.op](graph, *shaped, **dict(step.attributes))
@@ -67,7 +68,7 @@ def _feeds(call: Call) -> dict[str, Array]:
 
 
 class OnnxRuntimeBackend(Backend):
-    gaps = GAPS
+    gaps, lacks_form = GAPS, LACKS_FORM
 
     def __init__(self, provider: str | None = None) -> None:
         self.provider = provider or CPU

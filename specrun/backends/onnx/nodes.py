@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from specrun.backends.compiled import inverse
-from specrun.backends.onnx import products
+from specrun.backends.onnx import indexing, layers, products
 from specrun.backends.onnx.graph import Graph, Value, element_type
 from specrun.numerics.formats import BOOL, FLOAT32, FLOAT64, INT64, DType, Shape, TensorType
 from specrun.ops.base import axis_index
@@ -145,6 +145,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "not_equal": lambda g, x, y: g("Not", g("Equal", x, y, dtype=BOOL)),
     "var": _var,
     **products.COMPOSED,
+    **indexing.COMPOSED,
 }
 NODES: dict[str, Callable[..., Any]] = {
     **{name: partial(_node, name.capitalize()) for name in _CAPITALISED.split()},
@@ -152,6 +153,8 @@ NODES: dict[str, Callable[..., Any]] = {
     **{name: partial(_node, op, dtype=BOOL) for name, op in _COMPARISONS.items()},
     **{name: partial(_reduce, op) for name, op in _REDUCTIONS.items()},
     **products.NODES,
+    **indexing.NODES,
+    **layers.NODES,
     **_COMPOSED,
     "gelu": lambda g, x, approximate: g("Gelu", x, approximate="tanh" if approximate else "none"),
     "fmod": partial(_node, "Mod", fmod=1),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from specrun.backends.torch import switches, transfer
 from specrun.backends.torch.devices import describe_cpu, describe_gpu, gpu
 from specrun.backends.torch.functions import COMPOSED, FUNCTIONS
 from specrun.backends.torch.gaps import gaps_on
+from specrun.backends.torch.indexing import arange
+from specrun.backends.torch.layers import LACKS_FORM
 from specrun.errors import ContractError, RejectedError, Unsupported
 from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Mode
@@ -21,10 +24,11 @@ from specrun.tensors.layouts import Storage, store
 
 
 class TorchBackend(ArrayBackend):
-    functions = FUNCTIONS
+    lacks_form = LACKS_FORM
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.gaps = device, gaps_on(device)
+        self.functions = FUNCTIONS | {"arange": partial(arange, device=device)}
         self.info = BackendInfo(
             "torch" if device.type == "cpu" else "cuda",
             threads=torch.get_num_threads(),

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from specrun.backends.torch import composed, products
+from specrun.backends.torch import composed, indexing, layers, products
 from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.errors import Unsupported
 from specrun.numerics.formats import DType
@@ -100,6 +100,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
     **products.FUNCTIONS,
     **composed.FUNCTIONS,
+    **indexing.FUNCTIONS,
+    **layers.FUNCTIONS,
     "sign": lambda x: torch.sgn(x) if x.is_complex() else torch.sign(x),
     "equal": torch.eq,
     "silu": F.silu,
@@ -120,6 +122,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": _reduction(torch.amin),
     "logsumexp": _reduction(torch.logsumexp),
     "var": _reduction(torch.var),
+    "any": _reduction(torch.any),
+    "all": _reduction(torch.all),
     "argmax": lambda x, axis, keepdims: torch.argmax(x, axis, keepdims),
     "argmin": lambda x, axis, keepdims: torch.argmin(x, axis, keepdims),
     "cumsum": lambda x, axis: torch.cumsum(x, axis, dtype=x.dtype),

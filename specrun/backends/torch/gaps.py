@@ -7,7 +7,7 @@ from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.numerics.formats import DTYPES
 from specrun.ops import OPS
 from specrun.ops.product import is_swapped
-from specrun.program.graph import Step
+from specrun.program.graph import VJP, Step
 
 _MISSING = {name for name, dtype in DTYPES.items() if dtype not in TORCH_DTYPES}
 _FLOAT8 = {name for name in DTYPES if name.startswith("float8")}
@@ -16,6 +16,7 @@ _WIDE_UNSIGNED = {"uint16", "uint32", "uint64"}
 _COMPLEX = {"complex64", "complex128"}
 _CONVOLUTIONS = {name for name, op in OPS.items() if op.family == "convolution"}
 _NORMS = {name for name, op in OPS.items() if op.family == "normalisation"}
+_INDEXING = {"gather", "take", "embedding", "scatter", "scatter_add", "scatter_reduce", "index_put"}
 _STORAGE_OPS = {"cast", "bitcast", "constant", "reshape", "transpose", "squeeze", "broadcast_to", "slice", "concat"}
 _FLOAT8_OPS = {*_STORAGE_OPS, "matmul", "scaled_matmul", "quantize", "dequantize", "reduce_precision"}
 
@@ -84,6 +85,21 @@ def _mixes_parameters(step: Step, on_gpu: bool) -> bool:
     return parameters != {"float32"} or step.op == "rms_norm" or (on_gpu and step.op == "layer_norm")
 
 
+def _floors_a_varying_quotient(step: Step) -> bool:
+    return step.body is not None and any(
+        inner.op == "floor_divide" and inner.result_types[0].dtype.inexact and not inner.derived
+        for inner in step.body.all_steps()
+    )
+
+
+def _holds_slice_scatter(step: Step) -> bool:
+    return step.body is not None and "slice_scatter" in step.body.op_names
+
+
+def _has_narrow_index(step: Step) -> bool:
+    return step.operand_types[1].dtype.name not in ("int32", "int64")
+
+
 def gaps_on(device: torch.device) -> list[Gap]:
     on_gpu = device.type == "cuda"
     gaps = [
@@ -100,6 +116,9 @@ def gaps_on(device: torch.device) -> list[Gap]:
             {"matmul", "scaled_matmul"},
             when=lambda step: _lacks_float8_product(step, device),
         ),
+        Gap("the gradient of floor_divide", {VJP}, when=_floors_a_varying_quotient),
+        Gap("indices of fewer than 32 bits", _INDEXING, when=_has_narrow_index),
+        Gap("the gradient of slice_scatter for complex numbers", {VJP}, _COMPLEX, _holds_slice_scatter),
         Gap("integer convolutions", _CONVOLUTIONS, _INTEGERS),
         Gap("complex convolution gradients as ops", {name for name in _CONVOLUTIONS if "backprop" in name}, _COMPLEX),
         Gap("most norms with parameters of another dtype", _NORMS, when=lambda step: _mixes_parameters(step, on_gpu)),

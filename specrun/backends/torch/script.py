@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode, resolve_name
 
 from specrun.backends.scripting import ScriptWriter
 from specrun.backends.torch.functions import FUNCTIONS
+from specrun.backends.torch.layers import LACKS_FORM
 from specrun.backends.torch.switches import settings_for
 from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.numerics.formats import Array, DType
@@ -65,6 +66,7 @@ def _is_idle(name: str, args: Sequence[Any]) -> bool:
 
 class TorchWriter(ScriptWriter):
     imports: ClassVar = {"torch": "import torch"}
+    lacks_form: ClassVar = LACKS_FORM
 
     @property
     def device(self) -> str:
