@@ -1,5 +1,4 @@
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,7 @@ from support import run_all, run_one, write_spec
 
 import specrun
 from specrun.backends.descriptors import BUILTINS
-from specrun.backends.jax.traits import compute_capability, traits_on
+from specrun.backends.jax.traits import traits_on
 from specrun.backends.registry import load_backend
 from specrun.errors import BackendUnavailableError
 
@@ -127,12 +126,29 @@ def test_assert_accurate_knows_that_xla_flushes():
         specrun.assert_accurate(np.asarray(x + x), "x + x", x=x)
 
 
-def test_the_traits_of_gpus(monkeypatch):
-    monkeypatch.delenv("NVIDIA_TF32_OVERRIDE", raising=False)
-    v100, h100, amd = (SimpleNamespace(platform="gpu", compute_capability=name) for name in ("7.0", "9.0", "gfx942"))
-    assert list(map(compute_capability, (v100, h100, amd))) == [(7, 0), (9, 0), None]
-    assert [traits_on(x).default_matmul_precision for x in (v100, h100, amd)] == ["ieee", "tf32", "ieee"]
-    assert [traits_on(x).float8_accumulator_bits for x in (v100, h100, amd)] == [None, 13, None]
+@pytest.mark.parametrize(("precision", "algorithm"), [("bf16", "bf16_bf16_f32"), ("fp16", "f16_f16_f32")])
+def test_each_narrow_precision_is_its_own_algorithm_for_float32_alone(precision, algorithm):
+    tests = f"""
+    matrix: {{dtype: [float32, float64]}}
+    inputs: {{a: {{dtype: $dtype, shape: [4, 4], random: {{normal: [0, 1]}}}}}}
+    compute: a @ a
+    mode: {{precision: {precision}}}
+    expect:
+      - accurate
+      - {{ir: {{contains: {algorithm}}}, when: {{if: $dtype == float32}}}}
+    """
+    assert [result.outcome for result in run_all(tests, "jax")] == ["passed", "passed"]
+
+
+def test_a_worker_on_the_cpu_starts_no_other_platform(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    (tmp_path / "k.py").write_text("""
+import jax, specrun
+backend = specrun.Kernels("jax")
+backend.op("negative")(lambda x: -x if jax.config.jax_platforms == "cpu" else x)
+""")
+    spec = write_spec(tmp_path, "inputs: {x: {dtype: float32, values: [1]}}\ncompute: -x")
+    assert [result.outcome for result in specrun.run(spec, backend=tmp_path / "k.py", jobs=1)] == ["passed"]
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")

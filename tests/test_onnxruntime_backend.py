@@ -87,7 +87,7 @@ def test_the_batched_graph_is_one_engine():
 @needs_openvino
 @pytest.mark.parametrize(("built", "run", "outcome"), [(2, 2, "passed"), (1, 2, "failed"), (2, 1, "failed")])
 def test_a_node_that_the_provider_leaves_splits_the_graph(built, run, outcome):
-    test = on_matrix("exp(-rms_norm(sqrt(x) + 1))", f"accurate, {{engines: {{built: {built}, run: {run}}}}}")
+    test = on_matrix("exp(-rms_norm(sqrt(x) + 1))", f"{{engines: {{built: {built}, run: {run}}}}}")
     assert run_one(test, ON_OPENVINO).outcome == outcome
 
 

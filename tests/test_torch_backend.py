@@ -1,14 +1,15 @@
-"""The torch adapter: its switches, its device, and what it says of a GPU, as far as a CPU can show."""
+"""The torch adapter: its switches and its device. tests/test_mocked_gpus.py has what it does on a GPU."""
 
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
 import torch
-from support import cli, kernels, load, run_all, run_one, write_spec
+from support import backend_named, cli, kernels, load, run_all, run_one, write_spec
 
 from specrun.backends.base import Call
-from specrun.backends.requirements import gate
 from specrun.backends.torch import eager
+from specrun.backends.torch.script import TorchWriter
+from specrun.numerics.modes import Mode
 from specrun.tensors.tensor import build
 
 PRODUCT = "inputs: {x: {dtype: float32, shape: [2, 2], fill: 1}}\ncompute: x @ x\n"
@@ -112,23 +113,80 @@ def test_cuda_without_a_gpu_exits_2_and_says_why(tmp_path):
     assert done.returncode == 2 and "no GPU can be used" in done.stderr and "passed" not in done.stdout
 
 
+def test_the_switches_of_attention_and_split_k_and_flushing_are_restored():
+    def state():
+        cuda = torch.backends.cuda
+        return (
+            [getattr(cuda, f"{name}_sdp_enabled")() for name in ("flash", "mem_efficient", "cudnn", "math")],
+            cuda.fp16_bf16_reduction_math_sdp_allowed(),
+            cuda.matmul.allow_bf16_reduced_precision_reduction_split_k,
+            (torch.tensor(2.0**-70) * 2.0**-68).item(),
+        )
+
+    cublas, before = torch.backends.cuda.matmul, state()
+    cublas.allow_bf16_reduced_precision_reduction = False, False
+    try:
+        pinned = state()
+        with backend_named("torch").configured(Mode()):
+            torch.backends.cuda.enable_flash_sdp(False)
+            torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+            torch.set_flush_denormal(True)
+        assert state() == pinned != before
+    finally:
+        cublas.allow_bf16_reduced_precision_reduction = True
+
+
+@pytest.mark.filterwarnings("ignore:.*(kernel not used|runtime disabled|same last dim)")
 @pytest.mark.parametrize(
-    ("capability", "hip", "device", "runs"),
-    [
-        ((7, 5), None, "cuda", False),
-        ((8, 0), None, "cuda", True),
-        ((10, 0), None, "cuda", True),
-        ((9, 0), "6.2", "rocm", False),
-    ],
+    ("kernel", "outcome", "ran"),
+    [("flash", "passed", "flash_attention_for_cpu"), ("math", "passed", "attention_math"), ("cudnn", "skipped", None)],
 )
-def test_gating_on_a_described_gpu(monkeypatch, capability, hip, device, runs):
-    card = SimpleNamespace(name="a card", major=capability[0], minor=capability[1], total_memory=2**33)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    monkeypatch.setattr(torch.version, "hip", hip)
-    info = eager.TorchBackend(torch.device("cuda", 0)).info
-    (case,) = load(PRODUCT + 'requires: {compute_capability: ">=8.0", memory: 8 GiB}')
-    assert (info.device, gate(case.requires, None, info) is None, "tf32" in info.features) == (device, runs, runs)
+def test_the_option_attention_picks_the_kernel(kernel, outcome, ran):
+    test = f"""
+    inputs: {{q: {{dtype: float32, shape: [1, 2, 8, 16], random: {{normal: [0, 1]}}}}}}
+    compute: attention(q, q, q)
+    mode: {{options: {{torch: {{attention: {kernel}}}}}}}
+    """
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], acc_events=True) as profile:
+        assert run_one(test, "torch").outcome == outcome
+    kernels_run = {event.name for event in profile.events() if event.name.startswith("aten::_scaled_dot_product")}
+    assert kernels_run == ({f"aten::_scaled_dot_product_{ran}"} if ran else set())
+
+
+def test_a_script_sets_the_switches_that_the_backend_sets():
+    mode = Mode("bf16", True, (("torch", "attention", "math"), ("torch", "onednn", False)))
+    (case,) = load(PRODUCT)
+    info = replace(backend_named("torch").info, device="cuda")
+    lines = TorchWriter(case.program, case.inputs, mode, info).settings()
+    with backend_named("torch").configured(mode):
+        live = switches(), torch.backends.cuda.flash_sdp_enabled()
+    with backend_named("torch").configured(Mode("default")):
+        exec("\n".join(lines))
+        torch.backends.mkldnn.conv.fp32_precision = "bf16"  # It has no effect on a GPU, so the script leaves it out.
+        assert (switches(), torch.backends.cuda.flash_sdp_enabled()) == live
+
+
+@pytest.mark.parametrize("scales", ["a: [], b: []", "a: [16, 1], b: [1, 32]", "a: [], b: [32]"])
+def test_float8_products_run_with_scales_by_tensor_and_by_row(scales):
+    tests = f"""
+    matrix: {{scales: [{{{scales}}}], dtype: [float8_e4m3fn, float8_e4m3fnuz]}}
+    inputs:
+      a: {{dtype: $dtype, shape: [16, 64], random: {{normal: [0, 1]}}}}
+      b: {{dtype: $dtype, shape: [64, 32], random: {{normal: [0, 1]}}, layout: transposed}}
+      s: {{dtype: float32, shape: $scales.a, random: {{uniform: [1, 2]}}}}
+      t: {{dtype: float32, shape: $scales.b, random: {{uniform: [1, 2]}}}}
+    compute: scaled_matmul(a, b, s, t, out_dtype=float32)
+    """
+    assert [result.outcome for result in run_all(tests, "torch")] == ["passed", "passed"]
+
+
+def test_the_unsigned_arithmetic_that_torch_has_is_run():
+    tests = """
+    matrix: {op: [multiply, maximum, equal], dtype: [uint16, uint32, uint64]}
+    inputs: {x: {dtype: $dtype, shape: [33], random: bits}, y: {dtype: $dtype, shape: [33], random: bits}}
+    compute: $op(x, y)
+    """
+    assert {result.outcome for result in run_all(tests, "torch")} == {"passed"}
 
 
 def test_signalling_nans_cross_as_bits():

@@ -21,7 +21,7 @@ FEATURES = {
     "compiler": "the program is compiled before it runs",
     "autodiff": "it differentiates programs",
 }
-DEVICES = ("cpu", "cuda", "rocm")
+DEVICES = ("cpu", "cuda", "rocm", "accelerator")
 ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 _REJECTIONS: tuple[tuple[RejectionKind, str], ...] = (
@@ -197,6 +197,10 @@ class Backend(ABC):
     @abstractmethod
     def run(self, call: Call) -> Sequence[Array]:
         """The outputs, bit for bit, as NumPy arrays. Raises `ContractError` if an input was written to."""
+
+    def ran_elsewhere(self, call: Call) -> str | None:
+        """Asked after `run`: why its outputs say nothing about this backend, if it handed the work to another."""
+        return None
 
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
         """For a program with one output: the gradients by the inputs at these positions, one row for each cotangent."""

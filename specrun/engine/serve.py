@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from specrun.backends.process import dedicate
 from specrun.engine.output import END_OF_CASE
 from specrun.errors import UsageError
 
@@ -48,6 +49,7 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     # A framework's import makes a million objects that never die; collecting among them is wasted time.
     gc.disable()
+    dedicate()
     from specrun.numerics.environment import own_arithmetic
 
     output = os.dup(2)  # A kernel may redirect its own.

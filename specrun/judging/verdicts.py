@@ -38,6 +38,12 @@ def tried(
             if isinstance(error, Unsupported) or not any(x.check.expects_rejection for x in expectations):
                 raise
             trial.error = error
+        if trial.error is None and (reason := backend.ran_elsewhere(call)):
+            # Only a check of how the program was compiled can say something then.
+            if all(x.check.per_output for x in expectations):
+                raise Unsupported(reason)
+            unapplied = Verdict("not applied", reason)
+            return trial, [(x, unapplied if x.check.per_output else ask(x, trial)) for x in expectations]
         return trial, [(x, ask(x, trial)) for x in expectations]
 
 

@@ -28,7 +28,8 @@ from specrun.backends.jax.gaps import MISSING_DTYPES, gaps_on
 from specrun.backends.jax.indexing import LACKS_FORM
 from specrun.backends.jax.settings import compiler_options, config_for
 from specrun.backends.jax.staging import Staged
-from specrun.backends.jax.traits import Device, compute_capability, has_tf32, traits_on
+from specrun.backends.jax.traits import Device, gpu_of, traits_on
+from specrun.backends.process import is_dedicated
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode
@@ -44,22 +45,19 @@ class JaxBackend(ArrayBackend):
     functions, lacks_form = FUNCTIONS, LACKS_FORM
 
     def __init__(self, device: Device) -> None:
-        self.device, on_gpu = device, device.platform != "cpu"
+        self.device, gpu = device, gpu_of(device)
+        on_gpu, features = gpu is not None, ("compiler", "autodiff")
         self.gaps = gaps_on(on_gpu=on_gpu)
         self._by_signature: Recent[Any] = Recent(_KEPT_PROGRAMS)
         self._by_jaxpr: Recent[Any] = Recent(_KEPT_PROGRAMS)
         self.info = BackendInfo(
             "jax:cuda" if on_gpu else "jax",
-            device="cuda" if on_gpu else "cpu",
-            compute_capability=compute_capability(device),
-            hardware=device.device_kind if on_gpu else "CPU",
             devices=len(jax.devices("cuda")) if on_gpu else 1,
-            features=frozenset({"compiler", "autodiff", *(["tf32"] if has_tf32(device) else [])}),
-            memory=(device.memory_stats() or {}).get("bytes_limit") if on_gpu else None,
             traits=traits_on(device),
             versions={"jax": jax.__version__, "jaxlib": jaxlib.version.__version__},
             lacks=(*(gap.what for gap in self.gaps), GAPPED_LAYOUTS),
             composed=COMPOSED,
+            **(gpu.description(*features) if gpu else {"hardware": "CPU", "features": frozenset(features)}),
         )
 
     def lacks(self, call: Call) -> str | None:
@@ -101,7 +99,8 @@ class JaxBackend(ArrayBackend):
         # The program holds JAX's backward pass and nothing else: rows and signs are dealt with on the host.
         rows = [Tensor("cotangent", np.asarray(row)) for row in _conjugate(cotangents)]
         executable = self._by_signature.get(
-            (signature(call), wrt), lambda: self._compiled(Staged(pullback, [*call.inputs, rows[0]]), call)
+            (signature(call), wrt),
+            lambda: self._compiled(Staged(self._in_mode(call, pullback), [*call.inputs, rows[0]]), call),
         )
         fixed = [as_stored(x) for x in call.inputs if not x.constant]
         grads = [executable(*fixed, row.values) for row in rows]
@@ -144,7 +143,11 @@ class JaxBackend(ArrayBackend):
             return False
 
     def _staged(self, call: Call) -> Staged:
-        return Staged(lambda *inputs: self.evaluate(call.program, inputs), call.inputs)
+        return Staged(self._in_mode(call, lambda *inputs: self.evaluate(call.program, inputs)), call.inputs)
+
+    def _in_mode(self, call: Call, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function with the settings that depend on the program as well as on the mode."""
+        return _configured(config_for(call.mode, self.info, call.program))(function)
 
     def _shared(self, call: Call, trace: Any, build: Callable[[], Any]) -> Any:
         """Programs that differ in their spelling, or in the sizes of dynamic axes, may be one program to JAX."""
@@ -192,6 +195,10 @@ def _conjugate(x: Array) -> Array:
 
 
 def on_device(platform: str | None = None) -> JaxBackend:
+    config: Any = jax.config
+    if platform is None and is_dedicated() and not config.jax_platforms:
+        # Otherwise JAX starts every platform that is installed, and each worker takes a share of the GPU's memory.
+        config.update("jax_platforms", "cpu")
     try:
         return JaxBackend(jax.devices(platform or "cpu")[0])
     except RuntimeError as error:

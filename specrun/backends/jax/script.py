@@ -36,7 +36,7 @@ class JaxWriter(ScriptWriter):
     lacks_form: ClassVar = LACKS_FORM
 
     def settings(self) -> list[str]:
-        config = config_for(self.mode, self.info)
+        config = config_for(self.mode, self.info, self.program)
         if self.info.device == "cpu":
             config["jax_platforms"] = "cpu"
         return [f"jax.config.update({name!r}, {value!r})" for name, value in config.items()]

@@ -1,38 +1,32 @@
 """What XLA does by design on a device."""
 
-import os
-from dataclasses import replace
 from typing import Any
 
-from specrun.numerics.cards import card_traits
-from specrun.numerics.modes import Traits
+from specrun.backends.gpus import Gpu
+from specrun.numerics.traits import Traits
 
-Device = Any
+type Device = Any
 """A `jax.Device`, which has no static type."""
 
 
-def compute_capability(device: Device) -> tuple[int, int] | None:
-    """NVIDIA only. ROCm has the same attribute, and fills it with a name such as gfx942."""
-    major, dot, minor = str(getattr(device, "compute_capability", "")).partition(".")
-    return (int(major), int(minor)) if dot and major.isdigit() else None
-
-
-def has_tf32(device: Device) -> bool:
-    return (compute_capability(device) or (0, 0)) >= (8, 0) and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+def gpu_of(device: Device) -> Gpu | None:
+    """None for the CPU."""
+    if device.platform == "cpu":
+        return None
+    # NVIDIA's cards give a number such as 9.0 here, and AMD's a name such as gfx942.
+    architecture = str(getattr(device, "compute_capability", ""))
+    major, dot, minor = architecture.partition(".")
+    memory = (device.memory_stats() or {}).get("bytes_limit")
+    if dot and major.isdigit():
+        return Gpu(device.device_kind, memory, (int(major), int(minor)))
+    return Gpu(device.device_kind, memory, amd_architecture=architecture.partition(":")[0])
 
 
 def traits_on(device: Device) -> Traits:
-    if device.platform == "cpu":
+    if (gpu := gpu_of(device)) is None:
         # float16 is computed in float32, where its subnormals are normal numbers.
-        return Traits(flushes=frozenset({"bfloat16", "float32", "float64"}), excess_precision=True)
-    capability, default = compute_capability(device), "tf32" if has_tf32(device) else "ieee"
-    return replace(
-        card_traits(capability) if capability else Traits(),
-        excess_precision=True,
-        convolution_transforms=True,
-        default_matmul_precision=default,
-        default_convolution_precision=default,
-    )
+        return Traits(flushes={"bfloat16", "float32", "float64"}, excess_precision=True)
+    return gpu.traits(tf32_matmul=True, tf32_convolution=True) | Traits(excess_precision=True)
 
 
 def array_traits(array: Any) -> Traits:

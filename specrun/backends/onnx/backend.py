@@ -22,15 +22,24 @@ from specrun.backends.compiled import (
     stored_order,
 )
 from specrun.backends.onnx.gaps import GAPS, MISSING_DTYPES
-from specrun.backends.onnx.graph import Graph, Value
+from specrun.backends.onnx.graph import Graph, Value, is_plumbing
 from specrun.backends.onnx.layers import LACKS_FORM
 from specrun.backends.onnx.nodes import COMPOSED, NODES
-from specrun.backends.onnx.providers import CPU, NODE_BY_NODE, describe, require_provider
+from specrun.backends.onnx.providers import (
+    CPU,
+    NODE_BY_NODE,
+    WITH_TENSORRT,
+    describe,
+    require_provider,
+    tensorrt_lacks,
+    turn_off_tensorrts_tf32,
+)
 from specrun.backends.onnx.runtime import onnxruntime
 from specrun.backends.onnx.session import Session
 from specrun.errors import RejectionKind, Unsupported
 from specrun.numerics.formats import FLOAT32, Array
 from specrun.numerics.modes import Mode
+from specrun.ops import OPS
 from specrun.program.derivation import decomposition
 from specrun.program.graph import Step
 
@@ -47,7 +56,8 @@ def model_of(call: Call) -> onnx.ModelProto:
         stored = (
             graph.constant(as_stored(x)) if x.constant else graph.input(x.name, x.type.dtype, [shape[i] for i in order])
         )
-        inputs.append(graph.transposed(stored, inverse(order)))
+        with graph.plumbing():
+            inputs.append(graph.transposed(stored, inverse(order)))
 
     def apply(step: Step, operands: list[Any]) -> Sequence[Value]:
         if step.body is not None:
@@ -63,6 +73,11 @@ def model_of(call: Call) -> onnx.ModelProto:
     return graph.model(call.program.walk(inputs, apply))
 
 
+def _multiplies_float32(step: Step) -> bool:
+    is_product = step.body is None and OPS[step.op].product is not None
+    return is_product and any(x.dtype is FLOAT32 for x in step.operand_types[:2])
+
+
 def _feeds(call: Call) -> dict[str, Array]:
     return {x.name: as_stored(x) for x in call.inputs if not x.constant}
 
@@ -73,6 +88,8 @@ class OnnxRuntimeBackend(Backend):
     def __init__(self, provider: str | None = None) -> None:
         self.provider = provider or CPU
         require_provider(self.provider)
+        if self.provider in WITH_TENSORRT:
+            turn_off_tensorrts_tf32()
         self._sessions: Recent[Session] = Recent(_KEPT_SESSIONS)
         graph = Graph(checks_types=True)
         trial = graph.model([graph("Relu", graph.input("x", FLOAT32, [1]))])
@@ -91,14 +108,28 @@ class OnnxRuntimeBackend(Backend):
     def lacks(self, call: Call) -> str | None:
         if missing := MISSING_DTYPES.intersection(dtype.name for dtype, _ in call.program.input_types):
             return f"the dtype {min(missing)}"
+        may_narrow = self.provider in WITH_TENSORRT and any(map(_multiplies_float32, self.own_steps(call.program)))
+        if may_narrow and (lack := tensorrt_lacks(call.mode.precision, self.info)):
+            return lack
         return GAPPED_LAYOUTS if has_gapped_layout(call) else super().lacks(call)
 
     def run(self, call: Call) -> Sequence[Array]:
+        return self._session(call).run(_feeds(call))
+
+    def _session(self, call: Call) -> Session:
         with own_rejections_only(self.info):
-            session = self._sessions.get(signature(call), lambda: Session(model_of(call), self.provider, call.mode))
-        if self.provider != CPU and not session.partitions():
-            raise Unsupported(f"{self.provider} took no node of the model")
-        return session.run(_feeds(call))
+            return self._sessions.get(signature(call), lambda: Session(model_of(call), self.provider, call.mode))
+
+    def ran_elsewhere(self, call: Call) -> str | None:
+        if self.provider == CPU:
+            return None
+        session = self._session(call)
+        # The runtime folds a step on constants by itself, so that no provider is given it.
+        if all(is_plumbing(node.name) for node in session.nodes(taken=True)):
+            return f"{self.provider} took no node of the program"
+        if left := [node.op_type for node in session.nodes(taken=False) if not is_plumbing(node.name)]:
+            return f"{self.provider} left {', '.join(dict.fromkeys(left))} to another provider"
+        return None
 
     def ir(self, call: Call, dialect: str | None) -> str:
         model = model_of(call)

@@ -1,6 +1,8 @@
 """Writing an ONNX graph node by node."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,6 +15,12 @@ from specrun.numerics.formats import Array, DType, Shape, dtype_of
 
 OPSETS = (23, 24, 26)
 """A model has the first of these that has its ops and dtypes, since providers lag behind the standard."""
+_PLUMBING = "specrun."
+
+
+def is_plumbing(node_name: str) -> bool:
+    """Whether the node only brings an input into its order, or names an output. The runtime adds to a fused name."""
+    return re.fullmatch(rf"{re.escape(_PLUMBING)}\w+\.\d+", node_name) is not None
 
 
 class Value(NamedTuple):
@@ -54,6 +62,14 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._prefix = ""
+
+    @contextmanager
+    def plumbing(self) -> Iterator[None]:
+        """The nodes that are written within this belong to no step of the program."""
+        self._prefix = _PLUMBING
+        yield
+        self._prefix = ""
 
     def input(self, name: str, dtype: DType, shape: Sequence[int | str]) -> Value:
         self._inputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
@@ -85,7 +101,7 @@ class Graph:
             shown = " and ".join(dict.fromkeys(str(x) for x in (*dtypes, dtype) if x))
             raise Unsupported(f"ONNX lacks {op} for {shown}")
         self._opset = max(self._opset, opset or 0)
-        name = f"{op}.{len(self._nodes)}"
+        name = f"{self._prefix}{op}.{len(self._nodes)}"
         results = [Value(f"{name}.{i}", dtype) for i in range(count)]
         names = [x.name if x else "" for x in inputs]
         # An empty name is the standard's way to leave out an input, but some kernels take it for one at the end.
@@ -111,7 +127,8 @@ class Graph:
         written, declared = {name for node in self._nodes for name in node.output}, []
         for output in outputs:
             # Each output needs a name of its own, and a node that writes it.
-            value = output if output.name in written else self("Identity", output)
+            with self.plumbing():
+                value = output if output.name in written else self("Identity", output)
             written.discard(value.name)
             declared.append(helper.make_tensor_value_info(value.name, element_type(value.dtype), None))
         graph = helper.make_graph(self._nodes, "program", self._inputs, declared, self._constants)

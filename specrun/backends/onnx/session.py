@@ -63,6 +63,11 @@ class Session:
         """How many pieces of the graph the provider took."""
         return sum(part.ep_name == self._provider for part in self._session.get_provider_graph_assignment_info())
 
+    def nodes(self, *, taken: bool) -> list[Any]:
+        """The nodes that the provider took, or those that it left to others. Each has a `name` and an `op_type`."""
+        parts = self._session.get_provider_graph_assignment_info()
+        return [node for part in parts if (part.ep_name == self._provider) == taken for node in part.get_nodes()]
+
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         tensors = {name: numpy_helper.from_array(values) for name, values in inputs.items()}
         feeds = {name: _upload(tensor) for name, tensor in tensors.items()}

@@ -1,13 +1,11 @@
 """The devices that torch computes on: choosing one, and what it does by design."""
 
-import os
-from dataclasses import replace
 from typing import Any
 
 import torch
 
+from specrun.backends.gpus import Gpu
 from specrun.errors import BackendUnavailableError
-from specrun.numerics.cards import card_traits
 from specrun.numerics.modes import Traits
 
 
@@ -19,29 +17,32 @@ def describe_cpu() -> dict[str, Any]:
     }
 
 
-def gpu_traits(device: torch.device) -> Traits:
-    return replace(
-        Traits() if torch.version.hip else card_traits(torch.cuda.get_device_capability(device)),
-        convolution_transforms=True,
-        default_matmul_precision="tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
-        default_convolution_precision="tf32",
-    )
-
-
-def describe_gpu(device: torch.device) -> dict[str, Any]:
+def gpu_of(device: torch.device) -> Gpu | None:
+    """None for any device but a GPU."""
+    if device.type != "cuda":
+        return None
     card = torch.cuda.get_device_properties(device)
-    # ROCm reports capabilities too, which say nothing about NVIDIA's arithmetic.
-    rocm, capability = torch.version.hip, (card.major, card.minor)
-    has_tf32 = not rocm and capability >= (8, 0) and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
-    return {
-        "device": "rocm" if rocm else "cuda",
-        "compute_capability": None if rocm else capability,
-        "hardware": card.name,
-        "memory": card.total_memory,
-        "features": frozenset({"autodiff", "tf32"} if has_tf32 else {"autodiff"}),
-        "traits": gpu_traits(device),
-        "versions": {"torch": str(torch.__version__), "hip" if rocm else "cuda": str(rocm or torch.version.cuda)},
-    }
+    if torch.version.hip:
+        # The name goes on with features, as in gfx90a:sramecc+:xnack-.
+        return Gpu(card.name, card.total_memory, amd_architecture=card.gcnArchName.partition(":")[0])
+    return Gpu(card.name, card.total_memory, (card.major, card.minor))
+
+
+def gpu_traits(card: Gpu) -> Traits:
+    """With the defaults that torch's switches have at this moment."""
+    backends: Any = torch.backends
+    cublas = backends.cuda.matmul
+    # cuDNN's switch is on from the start, but MIOpen does not narrow unasked.
+    cudnn_narrows = card.capability is not None and backends.cudnn.conv.fp32_precision == "tf32"
+    reduces = cublas.allow_bf16_reduced_precision_reduction or cublas.allow_fp16_reduced_precision_reduction
+    traits = card.traits(tf32_matmul=cublas.fp32_precision == "tf32", tf32_convolution=cudnn_narrows)
+    return traits | Traits(default_rounds_partial_sums=reduces and card.capability is not None)
+
+
+def describe_gpu(card: Gpu) -> dict[str, Any]:
+    toolkit = {"hip": str(torch.version.hip)} if torch.version.hip else {"cuda": str(torch.version.cuda)}
+    versions = {"torch": str(torch.__version__), **toolkit}
+    return card.description("autodiff") | {"traits": gpu_traits(card), "versions": versions}
 
 
 def gpu(index: str | None) -> torch.device:
@@ -58,4 +59,5 @@ def gpu(index: str | None) -> torch.device:
 
 
 def tensor_traits(tensor: torch.Tensor) -> Traits:
-    return gpu_traits(tensor.device) if tensor.is_cuda else Traits()
+    card = gpu_of(tensor.device)
+    return Traits() if card is None else gpu_traits(card)

@@ -11,15 +11,16 @@ import torch
 from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import BackendInfo, Call
 from specrun.backends.torch import switches, transfer
-from specrun.backends.torch.devices import describe_cpu, describe_gpu, gpu
+from specrun.backends.torch.devices import describe_cpu, describe_gpu, gpu, gpu_of
 from specrun.backends.torch.functions import COMPOSED, FUNCTIONS
 from specrun.backends.torch.gaps import gaps_on
 from specrun.backends.torch.indexing import arange
 from specrun.backends.torch.layers import LACKS_FORM
+from specrun.backends.torch.scaled import FLOAT4
 from specrun.errors import ContractError, RejectedError, Unsupported
 from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Mode
-from specrun.program.graph import Step
+from specrun.program.graph import Program, Step
 from specrun.tensors.layouts import Storage, store
 
 
@@ -27,21 +28,29 @@ class TorchBackend(ArrayBackend):
     lacks_form = LACKS_FORM
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.gaps = device, gaps_on(device)
         self.functions = FUNCTIONS | {"arange": partial(arange, device=device)}
+        self.device, self.gpu = device, gpu_of(device)
+        self.gaps = gaps_on(self.gpu)
         self.info = BackendInfo(
             "torch" if device.type == "cpu" else "cuda",
             threads=torch.get_num_threads(),
             lacks=tuple(gap.what for gap in self.gaps),
             composed=COMPOSED,
-            **(describe_gpu(device) if device.type == "cuda" else describe_cpu()),
+            **(describe_gpu(self.gpu) if self.gpu else describe_cpu()),
         )
 
     def lacks(self, call: Call) -> str | None:
         for dtype, _ in (*call.program.input_types, *call.program.output_types):
-            if dtype not in transfer.TORCH_DTYPES:
+            if dtype not in transfer.TORCH_DTYPES and not self._only_multiplies(call.program, dtype):
                 return f"the dtype {dtype}"
         return super().lacks(call)
+
+    def _only_multiplies(self, program: Program, dtype: DType) -> bool:
+        """torch has float4 only in packed pairs, so such values can go nowhere but into its own scaled product."""
+        if dtype.name != FLOAT4 or any(x.dtype is dtype for x in program.output_types):
+            return False
+        users = [step for step in program.all_steps() if any(x and x.dtype is dtype for x in step.operand_types)]
+        return all(step.op == "scaled_matmul" and not self.info.has_kernel_for(step) for step in users)
 
     def configured(self, mode: Mode) -> AbstractContextManager[None]:
         return switches.configured(mode)

@@ -1,12 +1,11 @@
 """What torch cannot do. A case that needs one of these is skipped; any other exception is a failure."""
 
-import torch
-
 from specrun.backends.base import Gap
+from specrun.backends.gpus import Gpu
+from specrun.backends.torch import scaled
 from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.numerics.formats import DTYPES
 from specrun.ops import OPS
-from specrun.ops.product import is_swapped
 from specrun.program.graph import VJP, Step
 
 _MISSING = {name for name, dtype in DTYPES.items() if dtype not in TORCH_DTYPES}
@@ -18,6 +17,7 @@ _CONVOLUTIONS = {name for name, op in OPS.items() if op.family == "convolution"}
 _NORMS = {name for name, op in OPS.items() if op.family == "normalisation"}
 _INDEXING = {"gather", "take", "embedding", "scatter", "scatter_add", "scatter_reduce", "index_put"}
 _STORAGE_OPS = {"cast", "bitcast", "constant", "reshape", "transpose", "squeeze", "broadcast_to", "slice", "concat"}
+_UNSIGNED_OPS_ON_CPU = {"multiply", "maximum", "minimum", "equal", "not_equal", "where", "relu"}
 _FLOAT8_OPS = {*_STORAGE_OPS, "matmul", "scaled_matmul", "quantize", "dequantize", "reduce_precision"}
 
 
@@ -58,23 +58,9 @@ def _lacks_mixed_product(step: Step, on_gpu: bool) -> bool:
     return not (on_gpu and a == b and a in ("float16", "bfloat16") and out == "float32" and _is_plain_batch(step))
 
 
-def _lacks_float8_product(step: Step, device: torch.device) -> bool:
-    """`torch._scaled_mm` is the one product of narrow floats, and it is particular about its operands."""
-    a, b, *scales = step.operand_types
-    attributes, names = dict(step.attributes), {a.dtype.name, b.dtype.name}
-    if step.op == "matmul" and not (names | {step.result_types[0].dtype.name}) & _FLOAT8:
-        return False
-    if not names <= {"float8_e4m3fn", "float8_e5m2"} or (a.rank, b.rank) != (2, 2) or not (a.size and b.size):
-        return True
-    if step.result_types[0].dtype.name not in ("float16", "bfloat16", "float32") or attributes.get("block"):
-        return True
-    if any(scale and (scale.dtype.name != "float32" or scale.size != 1) for scale in scales):
-        return True
-    if device.type != "cuda":
-        return False
-    k = a.shape[0 if step.op == "matmul" and is_swapped(attributes, "a") else 1]
-    aligned = k % 16 == 0 and step.result_types[0].shape[1] % 16 == 0
-    return not aligned or names == {"float8_e5m2"} or torch.cuda.get_device_capability(device) < (8, 9)
+def _lacks_narrow_product(step: Step, gpu: Gpu | None) -> bool:
+    is_narrow = any(x.dtype.name in _FLOAT8 for x in (*step.operand_types[:2], *step.result_types))
+    return (is_narrow or step.op == "scaled_matmul") and scaled.lacks_product(step, gpu)
 
 
 def _mixes_parameters(step: Step, on_gpu: bool) -> bool:
@@ -100,21 +86,32 @@ def _has_narrow_index(step: Step) -> bool:
     return step.operand_types[1].dtype.name not in ("int32", "int64")
 
 
-def gaps_on(device: torch.device) -> list[Gap]:
-    on_gpu = device.type == "cuda"
+def gaps_on(gpu: Gpu | None) -> list[Gap]:
+    """On this card, or on the CPU."""
+    on_gpu = gpu is not None
+    unsigned_ops = _STORAGE_OPS if on_gpu else _STORAGE_OPS | _UNSIGNED_OPS_ON_CPU
     gaps = [
-        Gap("dtypes below 8 bits, and some float8 formats", dtypes=_MISSING),
+        Gap(
+            "dtypes below 8 bits, and some float8 formats",
+            dtypes=_MISSING,
+            when=lambda step: step.op != "scaled_matmul",
+        ),
         Gap("arithmetic in float8", dtypes=_FLOAT8, when=lambda step: _is_arithmetic(step, _FLOAT8_OPS)),
-        Gap("arithmetic in uint16, uint32 and uint64", (), _WIDE_UNSIGNED, lambda s: _is_arithmetic(s, _STORAGE_OPS)),
+        Gap(
+            "most arithmetic in uint16, uint32 and uint64",
+            (),
+            _WIDE_UNSIGNED,
+            lambda step: _is_arithmetic(step, unsigned_ops),
+        ),
         Gap("slices with a negative step", {"slice"}, when=_steps_backward),
         Gap("a choice of what a cast does on overflow", {"cast"}, when=_sets_overflow),
         Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64"}),
         Gap("`initial` but for matrices, or equal batches, of one dtype", {"matmul"}, when=_lacks_initial),
         Gap("most products with another `out_dtype`", {"matmul"}, when=lambda step: _lacks_mixed_product(step, on_gpu)),
         Gap(
-            "float8 products but of two matrices with a float32 scale each",
+            "float8 and float4 products of these dtypes, sizes and scales on this device",
             {"matmul", "scaled_matmul"},
-            when=lambda step: _lacks_float8_product(step, device),
+            when=lambda step: _lacks_narrow_product(step, gpu),
         ),
         Gap("the gradient of floor_divide", {VJP}, when=_floors_a_varying_quotient),
         Gap("indices of fewer than 32 bits", _INDEXING, when=_has_narrow_index),

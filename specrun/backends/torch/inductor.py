@@ -45,6 +45,8 @@ _TRITON_GAPS = (
         _is_beyond_triton,
     ),
 )
+_NO_BFLOAT16 = Gap("bfloat16 below compute capability 8.0", dtypes={"bfloat16"})
+"""Inductor leaves such a program to run eagerly."""
 
 
 class _Compiled:
@@ -99,8 +101,9 @@ class InductorBackend(TorchBackend):
         super().__init__(device)
         self._programs: Recent[_Compiled] = Recent(_KEPT_PROGRAMS)
         self._compiles = 0
-        on_gpu = device.type == "cuda"
-        self.gaps = [*self.gaps, *(_TRITON_GAPS if on_gpu and not torch.version.hip else ())]
+        on_gpu = self.gpu is not None
+        if self.gpu is not None and self.gpu.capability is not None:
+            self.gaps = [*self.gaps, *_TRITON_GAPS, *([] if self.gpu.is_at_least(8) else [_NO_BFLOAT16])]
         # Inductor links Triton's kernels with the mathematical library's flush-to-zero variants.
         flushes = frozenset({"bfloat16", "float32"} if on_gpu else ())
         self.info = replace(

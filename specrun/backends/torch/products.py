@@ -1,6 +1,7 @@
 """Matrix products, attention and convolutions as torch's own functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import grad as gradients
 
+from specrun.backends.torch.scaled import float8_product, scaled_matmul
 from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.errors import RejectedError, Unsupported
 from specrun.numerics.formats import DType
 from specrun.ops import OPS
 from specrun.ops.convolution import Convolution
-from specrun.ops.product import oriented, scale_shape
+from specrun.ops.product import oriented
 from specrun.ops.windows import format_axes
 
 
@@ -23,7 +25,7 @@ def _matmul(a: Tensor, b: Tensor, initial: Tensor | None, out_dtype: DType | Non
     dtype = a.dtype if out_dtype is None else TORCH_DTYPES[out_dtype]
     if a.is_floating_point() and a.itemsize == 1:
         one = torch.ones((), device=a.device)
-        return _float8_product(a, b, one, one, dtype)
+        return float8_product(a, b, one, one, dtype)
     if dtype != a.dtype and not a.is_floating_point():
         return torch._int_mm(a, b)
     more = {} if dtype == a.dtype else {"out_dtype": dtype}
@@ -31,20 +33,6 @@ def _matmul(a: Tensor, b: Tensor, initial: Tensor | None, out_dtype: DType | Non
     if initial is not None:
         return functions[1](initial, a, b, **more)
     return functions[0](a, b, **more) if more else torch.matmul(a, b)
-
-
-def _scaled_matmul(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, block: int | None, out_dtype: DType) -> Any:
-    scales = [
-        scale.reshape(scale_shape(tuple(scale.shape), tuple(x.shape), side, block))
-        for side, x, scale in (("a", a, scale_a), ("b", b, scale_b))
-    ]
-    return _float8_product(a, b, scales[0], scales[1], TORCH_DTYPES[out_dtype])
-
-
-def _float8_product(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, dtype: torch.dtype) -> Tensor:
-    if a.is_cuda and not (a.is_contiguous() and b.mT.is_contiguous()):
-        raise Unsupported("cuBLASLt lacks float8 products but of a contiguous by a transposed matrix")
-    return torch._scaled_mm(a, b, scale_a, scale_b, out_dtype=dtype)
 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool | str, scale: float | None) -> Any:
@@ -56,7 +44,19 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: boo
         mask, causal = allowed if mask is None else mask & allowed, False
     mask = mask if mask is None or mask.ndim > 1 else mask.expand(queries, keys)
     grouped = q.shape[1] != k.shape[1]
-    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=bool(causal), scale=scale, enable_gqa=grouped)
+    with _chosen_kernel_needed():
+        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=bool(causal), scale=scale, enable_gqa=grouped)
+
+
+@contextmanager
+def _chosen_kernel_needed() -> Iterator[None]:
+    """With the option `attention`, torch has no other kernel to turn to for operands that the chosen one refuses."""
+    try:
+        yield
+    except RuntimeError as error:
+        if torch._C._get_math_sdp_enabled() or not str(error).startswith(("No available kernel", "No viable backend")):
+            raise
+        raise Unsupported("torch's chosen attention kernel does not take these operands on this device") from None
 
 
 def _convolution(op: Convolution, first: Tensor, second: Tensor, **attributes: Any) -> Any:
@@ -103,7 +103,7 @@ def _inverse(order: list[int]) -> list[int]:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
-    "scaled_matmul": _scaled_matmul,
+    "scaled_matmul": scaled_matmul,
     "attention": _attention,
     **{name: partial(_convolution, op) for name, op in OPS.items() if isinstance(op, Convolution)},
 }

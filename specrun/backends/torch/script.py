@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch.overrides import TorchFunctionMode, resolve_name
 
-from specrun.backends.scripting import ScriptWriter
+from specrun.backends.scripting import ScriptWriter, UnwritableError
 from specrun.backends.torch.functions import FUNCTIONS
 from specrun.backends.torch.layers import LACKS_FORM
 from specrun.backends.torch.switches import settings_for
@@ -76,6 +76,8 @@ class TorchWriter(ScriptWriter):
         return [switch.line(value) for switch, value in settings_for(self.mode) if switch.matters(value, self.device)]
 
     def array(self, elements: str, dtype: DType, shape: tuple[int, ...] | None = None) -> str:
+        if dtype not in TORCH_DTYPES:
+            raise UnwritableError(f"torch has no dtype {dtype}")
         more = f"dtype=torch.{dtype}" + ", device='cuda'" * (self.device == "cuda")
         return f"torch.tensor({elements}, {more})" if shape is None else f"torch.full({shape}, {elements}, {more})"
 

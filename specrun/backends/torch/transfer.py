@@ -24,6 +24,9 @@ def upload(storage: Storage, device: torch.device) -> tuple[torch.Tensor, torch.
         return empty, empty
     if host.dtype.isbuiltin == 1:
         buffer = torch.from_numpy(host)
+    elif dtype_of(host) not in TORCH_DTYPES:
+        # float4 crosses as its codes, one to a byte.
+        buffer = torch.from_numpy(host.view(np.uint8))
     else:
         buffer = torch.from_numpy(host.view(_CARRIERS[host.itemsize][0])).view(TORCH_DTYPES[dtype_of(host)])
     if device.type != "cpu":
