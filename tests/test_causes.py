@@ -129,6 +129,11 @@ def test_an_overflow_is_blamed_only_where_something_overflows():
     large = "random: {normal: [0, 40]}"
     assert cause_of("softmax(x)", without_max, data=large, x=(16, 64)).startswith("an intermediate overflowed")
     assert cause_of("softmax(x)", lambda x: changed(without_max(x), x > 2, np.nan), x=(16, 64)) is None
+    # exp(x) would overflow on these, and has no part in a variance.
+    assert cause_of("layer_norm(x)", lambda x: x * np.nan, data="random: {normal: [3000, 1]}", x=(16, 64)) is None
+    wide = "random: {uniform: [0, 200]}"
+    assert "exp(2x)" in cause_of("tanh(x)", lambda x: np.expm1(2 * x) / (np.exp(2 * x) + 1), data=wide, x=[99])
+    assert cause_of("tanh(x)", lambda x: np.where(x > 190, np.nan, np.tanh(x)), data=wide, x=[99]) is None
 
 
 @pytest.mark.parametrize(

@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from specrun.checks.causes.evidence import Evidence, Prediction
+from specrun.checks.causes.evidence import Change, Evidence, Prediction
 from specrun.numerics.convert import representable
 from specrun.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, TF32, Array, TensorType
 from specrun.numerics.rounding import round_away_to, round_to, spacing, truncate_to
 from specrun.ops import OPS
 from specrun.ops.properties import Arithmetic
+from specrun.program.derivation import decomposed, decomposition
 from specrun.program.graph import Step
 
 _LEAST_TRUNCATED = 4
 """An error of one ULP points toward zero half the time anyway."""
 _GROWING: dict[str, Callable[[Array], Array]] = {
     "exp(x)": np.exp,
-    "exp(|x|)": lambda x: np.exp(np.abs(x)),
-    "exp(2x)": lambda x: np.exp(2 * x),
     "x²": np.square,
+    "exp(2x)": lambda x: np.exp(2 * x),
+    "exp(|x|)": lambda x: np.exp(np.abs(x)),
 }
-"""What the plain formulas of composites compute on the way."""
+"""What the plain formulas of elementary functions compute on the way."""
 
 
 def lost_nan(evidence: Evidence) -> Iterator[Prediction]:
@@ -80,23 +81,37 @@ def overflow(evidence: Evidence) -> Iterator[Prediction]:
     def in_results(step: Step, operands: list[Any]) -> Sequence[Array]:
         return [marked(x, x, type_) for x, type_ in zip(evidence.values_of(step, operands), step.result_types)]
 
-    def in_formula(grow: Callable[[Array], Array]) -> Callable[[Step, list[Any]], Sequence[Array] | None]:
+    def in_formula(name: str) -> Change:
         def change(step: Step, operands: list[Any]) -> Sequence[Array] | None:
-            op = OPS[step.op]
-            has_formula = op.arithmetic is Arithmetic.COMPOSITE or (
-                op.arithmetic is Arithmetic.ROUNDED and len(operands) == 1
-            )
-            if not has_formula or step.operand_types[0].dtype.kind != "float":
+            if name not in _formulas_of(step):
                 return None
-            first = marked(operands[0], grow(operands[0]), step.operand_types[0])
+            first = marked(operands[0], _GROWING[name](operands[0]), step.operand_types[0])
             return evidence.values_of(step, [first, *operands[1:]])
 
         return change
 
-    changes = {"": in_results} | {f", such as {name}": in_formula(grow) for name, grow in _GROWING.items()}
+    names = [name for name in _GROWING if any(name in _formulas_of(step) for step in evidence.steps)]
+    changes = {"": in_results} | {f", such as {name}": in_formula(name) for name in names}
+    is_wrong = np.arange(evidence.places.size) < evidence.count
+    in_range = np.abs(evidence.exact) <= evidence.dtype.format.largest
     for words, change in list(changes.items())[: max(evidence.affordable_runs, 2)]:
         is_spoilt = np.isnan(evidence.run(change))
-        yield Prediction(f"an intermediate overflowed{words}", np.where(is_spoilt, evidence.got, evidence.exact))
+        # An element's formula is only a guess, so the results that it would spoil must really be wrong.
+        if not evidence.program.elementwise or 2 * is_wrong[in_range & is_spoilt].sum() >= (in_range & is_spoilt).sum():
+            yield Prediction(f"an intermediate overflowed{words}", np.where(is_spoilt, evidence.got, evidence.exact))
+
+
+def _formulas_of(step: Step) -> Sequence[str]:
+    """Which of `_GROWING` a naive kernel of this step may take of its first operand."""
+    op = OPS[step.op]
+    if not step.operands or step.operand_types[0].dtype.kind != "float":
+        return ()
+    if op.elementwise:
+        return tuple(_GROWING) if len(step.operands) == 1 and op.arithmetic is not Arithmetic.EXACT else ()
+    if op.arithmetic is not Arithmetic.COMPOSITE or op.product:
+        return ()
+    inner = decomposed(decomposition(step), lambda _: True).op_names if op.decomposes else ()
+    return ("exp(x)",) if "exp" in inner else ("x²",)
 
 
 def narrowed_operands(evidence: Evidence) -> Iterator[Prediction]:

@@ -74,8 +74,11 @@ class Evidence:
         got, predicted = self.got[:size], self._rounded(prediction.values)
         miss, error = _distance(got, predicted), _distance(got, self._rounded(self.exact[:size]))
         differs = np.flatnonzero(error[: self.count] > 0)
-        gain = _GAIN_OF_A_SEARCH if prediction.is_searched and np.unique(got[differs]).size < _FEW else _GAIN
-        improved = np.isfinite(miss) & (miss * gain <= error)
+        improved = np.isfinite(miss) & (miss * _GAIN <= error)
+        if prediction.is_searched and np.unique(got[differs]).size < _FEW:
+            # Even the same bits prove little where the error is only a few steps of the dtype.
+            blur = spacing(np.abs(got), self.dtype.format) / 4 if self.dtype.inexact else 0.0
+            improved &= np.fmax(miss, blur) * _GAIN_OF_A_SEARCH <= error
         close = miss == 0 if prediction.is_bitwise else (miss == 0) | (miss <= self.tolerance(predicted))
         return bool(
             differs.size
