@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli, write_spec
+from support import ROOT, cli, write_spec
 
 import specrun
 from specrun.cli import main
@@ -241,8 +241,9 @@ backend.op("rmsnorm")(lambda x: x)
 def test_a_kernel_that_the_whole_catalogue_does_not_reach_is_not_green(pytester, misspelt, monkeypatch, capsys):
     """A small catalogue stands for the real one."""
     write_spec(pytester.path, "inputs: {x: {dtype: float32, fill: 1.5}}\ncompute: floor(x)", name="specs/t.yaml")
-    monkeypatch.setattr("specrun.spec.bundled.bundled", Path)
-    pytester.makeconftest("import pathlib, specrun.spec.bundled as module\nmodule.bundled = pathlib.Path")
+    (pytester.path / "schema").symlink_to(ROOT / "schema")
+    monkeypatch.setattr("specrun.spec.bundled._PACKAGE", pytester.path)
+    pytester.makeconftest("import pathlib, specrun.spec.bundled as module\nmodule._PACKAGE = pathlib.Path.cwd()")
     monkeypatch.setattr("signal.signal", lambda *_: None)
     for arguments, status in (("--shard=1/2", 5), ("specs --results=r.jsonl", 5), ("-k t", 0)):
         with pytest.raises(SystemExit) as exit_:
