@@ -100,7 +100,9 @@ def test_shape_rules_refuse(compute, cause):
 
 
 UNARY = [
-    name for name, op in PUBLIC_OPS.items() if op.family in ("unary", "activation") and name not in ("imag", "acosh", "prelu")
+    name
+    for name, op in PUBLIC_OPS.items()
+    if op.family in ("unary", "activation") and name not in ("imag", "acosh", "prelu")
 ]
 BINARY = "add subtract multiply divide pow maximum minimum atan2 hypot copysign fmod remainder logaddexp".split()  # noqa: SIM905
 ROW, IMAGE = "reshape(x, [1, 2, 3, 2])", "reshape(y, [1, 3, 2, 2])"

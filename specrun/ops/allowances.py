@@ -10,6 +10,7 @@ from specrun.numerics.modes import working_format
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, Gradients, Op, Site, common_dtype, with_dtype
 from specrun.ops.parameters import Parameter
+from specrun.ops.sampling import Arguments, Sampler
 from specrun.ops.symbol import Symbol, as_dtype, ops
 
 
@@ -36,6 +37,9 @@ class MayCast(Op):
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, dtype: DType) -> Gradients:
         return [as_dtype(grad, x.dtype)]
 
+    def sample(self, draw: Sampler) -> Arguments:
+        return {"x": draw.operand(FLOATS), "dtype": draw.dtype(FLOATS)}
+
 
 class MayRound(Op):
     name, family, elementwise = "may_round", "conversion", True
@@ -61,6 +65,9 @@ class MayRound(Op):
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, dtype: DType | None) -> Gradients:
         return [ops.may_round(grad, dtype)]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        return {"x": draw.operand(FLOATS), "dtype": draw.maybe(draw.dtype(FLOATS))}
 
 
 class MayCancel(Op):

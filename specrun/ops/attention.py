@@ -12,6 +12,7 @@ from specrun.ops.base import FLOATS, Gradients, Op, Site, broadcasts_to, common_
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Product
+from specrun.ops.sampling import Arguments, Sampler, sample_attention
 from specrun.ops.softmax import Exponentials
 from specrun.ops.sum_bounds import as_factor
 from specrun.ops.sums import narrowed
@@ -133,6 +134,9 @@ class Attention(Composite):
         by_scores = weights * (by_weights - ops.sum(grad * y, -1, True)) * scale
         by_k, by_v = ops.matmul(by_scores, q, transpose_a=True), ops.matmul(weights, grad, transpose_a=True)
         return ops.matmul(by_scores, _repeated(k, heads)), gathered(by_k), gathered(by_v), None
+
+    def sample(self, draw: Sampler) -> Arguments:
+        return sample_attention(draw)
 
 
 def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tuple[Array, Array]:

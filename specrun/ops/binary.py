@@ -26,6 +26,7 @@ from specrun.ops.base import (
 from specrun.ops.elementwise import ZEROS, Elementwise, to_bool
 from specrun.ops.parameters import Parameter, operands, optional_operand
 from specrun.ops.properties import Continuity
+from specrun.ops.sampling import Arguments, Domain, Sampler
 from specrun.ops.symbol import Symbol, ops
 
 _TWO = {"family": "binary", "parameters": operands("x", "y")}
@@ -65,6 +66,13 @@ class _PartlyDefined(Elementwise):
             return result
         undefined = given[1].low < 0 if self.name == "pow" else (given[1].low <= 0) & (given[1].high >= 0)
         return result.unbounded(np.broadcast_to(undefined, result.value.shape))
+
+    def sample(self, draw: Sampler) -> Arguments:
+        arguments = super().sample(draw)
+        if not arguments["x"].dtype.inexact:
+            domain = Domain(0, 7) if self.name == "pow" else Domain(nonzero=True)
+            arguments["y"] = arguments["y"].like(domain=domain)
+        return arguments
 
 
 def _power(x: Array, y: Array) -> Any:
@@ -131,11 +139,27 @@ class _Where(Elementwise):
             return result.unbounded(np.broadcast_to(condition.low != condition.high, result.value.shape))
         return result if condition.certain else replace(result, origin="other")
 
+    def sample(self, draw: Sampler) -> Arguments:
+        if draw.first is None:
+            x = draw.operand(self.kinds)
+            condition = x.like(draw.broadcastable(x.shape), dtype=BOOL)
+        else:
+            condition = draw.operand(("bool",))
+            x = condition.like(dtype=draw.dtype(self.kinds))
+        return {"c": condition, "x": x, "y": x.like(draw.broadcastable(x.shape))}
+
 
 class _Clip(_Choice):
     @property
     def keyword_operands(self) -> tuple[str, ...]:
         return ()
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(self.kinds)
+        shape, sides = draw.pick((), (), x.shape), draw.pick(("min",), ("max",), ("min", "max"))
+        # Frameworks differ on limits that cross.
+        domains = {"min": Domain(-1, 0), "max": Domain(0, 2)}
+        return {"x": x, **{side: x.like(shape, domains[side]) for side in sides}}
 
 
 def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
@@ -178,7 +202,8 @@ OPS: list[Op] = [
             formula="hypot", turns=(0,)),
     _binary("copysign", "|x| with the sign of y", np.copysign,
             lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, continuity=Continuity.JUMPS),
-    _binary("nextafter", "the value next to x toward y", np.nextafter, kind=_NextAfter, continuity=Continuity.JUMPS),
+    _binary("nextafter", "the value next to x toward y", np.nextafter, lambda g, z, x, y: (g, None),
+            kind=_NextAfter, continuity=Continuity.JUMPS),
     _binary("fmod", "remainder with the sign of x", np.fmod, lambda g, z, x, y: (g, -g * ops.trunc(x / y)), 0,
             kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, continuity=Continuity.JUMPS),
     _binary("remainder", "remainder with the sign of y", np.remainder, lambda g, z, x, y: (g, -g * ops.floor(x / y)), 0,

@@ -11,9 +11,10 @@ from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import BOOL, FLOAT64, Array, DType, TensorType, ieee_format
 from specrun.numerics.rounding import round_to, round_to_odd, spacing
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Gradients, Op, Site, common_dtype, require
+from specrun.ops.base import ANY_KIND, FLOATS, REALS, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Continuity
+from specrun.ops.sampling import ANY, Arguments, Domain, Sampler
 from specrun.ops.symbol import Symbol, as_dtype, ops
 
 
@@ -110,6 +111,12 @@ class Cast(Op):
             grad = ops.real(grad)
         return [as_dtype(grad, x.dtype) if x.dtype.inexact else None]
 
+    def sample(self, draw: Sampler) -> Arguments:
+        x, dtype = draw.operand(ANY_KIND), draw.dtype(ANY_KIND)
+        # A float outside an integer's range has no defined conversion.
+        limits = Domain(max(dtype.limits[0], -64), min(dtype.limits[1], 64))
+        return {"x": x.like(domain=limits if x.dtype.inexact and dtype.kind == "int" else ANY), "dtype": dtype}
+
 
 class Bitcast(Op):
     name, family, elementwise = "bitcast", "conversion", True
@@ -135,6 +142,10 @@ class Bitcast(Op):
 
     def backward(self, *_: Any, **__: Any) -> Gradients:
         return [None]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(REALS)
+        return {"x": x, "dtype": draw.pick(*(d for d in draw.dtypes if d.bits == x.dtype.bits and d.kind in REALS))}
 
 
 class ReducePrecision(Op):
@@ -178,6 +189,11 @@ class ReducePrecision(Op):
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, **attributes: Any) -> Gradients:
         return [ops.reduce_precision(grad, **attributes)]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(FLOATS)
+        exponent_bits = draw.between(2, x.dtype.format.exponent_bits)
+        return {"x": x, "exponent_bits": exponent_bits, "mantissa_bits": draw.between(0, x.dtype.format.mantissa_bits)}
 
 
 OPS: list[Op] = [Cast(), Bitcast(), ReducePrecision()]

@@ -10,9 +10,10 @@ from specrun.numerics.estimate import SIGMAS, Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import Array, Shape, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import NUMBERS, Gradients, Op, Site, common_dtype, require
+from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Product
+from specrun.ops.sampling import FINITE, Arguments, Sampler
 from specrun.ops.sum_bounds import accumulator, as_factor, sum_bound
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops
@@ -118,6 +119,34 @@ class Convolution(Op):
         if self.direction == "backprop_input":
             return by_filter(grad, b, first.shape, **settings), forward(grad, a, **settings)
         return by_input(grad, b, first.shape, **settings), forward(a, grad, **settings)
+
+    def sample(self, draw: Sampler) -> Arguments:
+        given = draw.operand(FLOATS, (self.rank + 2, self.rank + 2), FINITE)
+        space, channels_first = "DHW"[-self.rank :], draw.flag(0.4)
+        formats = (f"NC{space}", f"OI{space}") if channels_first else (f"N{space}C", f"{space}IO")
+        is_filter = self.direction == "backprop_input"
+        sizes = dict(zip(formats[is_filter], given.shape, strict=True))
+        channels = sizes["O" if is_filter else "C"]
+        groups = draw.pick(1, 1, *(count for count in (2, 3, channels) if count and channels % count == 0))
+        if is_filter:
+            taps = sizes
+            sizes = {"N": draw.size(1), "C": taps["I"] * groups} | {axis: taps[axis] + draw.size() for axis in space}
+        else:
+            taps = {axis: draw.between(1, min(sizes[axis], draw.pick(3, 3, 5))) for axis in space}
+            taps |= {"I": channels // groups, "O": groups * draw.size(1)}
+        x, w = (given.like([of[axis] for axis in order], FINITE) for of, order in zip((sizes, taps), formats))
+        is_plain = draw.flag(0.4)
+        settings = {
+            "strides": 1 if is_plain else tuple(draw.pick(1, 1, 2, 3) for _ in space),
+            "padding": draw.pick("VALID", "SAME", tuple((draw.between(0, 2), draw.between(0, 2)) for _ in space)),
+            "dilations": 1 if is_plain else tuple(draw.pick(1, 1, 1, 2) for _ in space),
+            **{"groups": groups, "data_format": formats[0], "filter_format": formats[1]},
+        }
+        grad = given.like(geometry(self.rank, x.shape, w.shape, settings).output_shape, FINITE)
+        if self.direction == "forward":
+            return {"x": x, "w": w, **settings}
+        operands = {"w": w, "input_shape": x.shape} if is_filter else {"x": x, "filter_shape": w.shape}
+        return {**operands, "grad": grad, **settings}
 
 
 _DIRECTIONS: tuple[Direction, ...] = ("forward", "backprop_input", "backprop_filter")

@@ -93,7 +93,8 @@ class Einsum(Expanded):
             b, of_b = _reduced(operands[position], terms[position], later.union(of_a), sizes)
             rows, columns = [x for x in of_a if x not in of_b], [x for x in of_b if x not in of_a]
             batch, inner = ([x for x in of_a if x in of_b and (x in later) == kept] for kept in (True, False))
-            product = ops.matmul(grouped(a, of_a, batch, rows, inner), grouped(b, of_b, batch, inner, columns))
+            left, right = grouped(a, of_a, batch, rows, inner), grouped(b, of_b, batch, inner, columns)
+            product = ops.matmul(left, right) if left.shape[-1] != 1 else left * right
             of_a = [*batch, *rows, *columns]
             a = ops.reshape(product, tuple(sizes[label] for label in of_a))
         return _arranged(a, of_a, result)

@@ -17,6 +17,7 @@ from specrun.numerics.rounding import near_tie, spacing
 from specrun.ops.base import FLOATS, Gradients, Op, Results, Site, broadcast, common_dtype
 from specrun.ops.parameters import Parameter, operands
 from specrun.ops.properties import Arithmetic, Continuity
+from specrun.ops.sampling import Arguments, Sampler
 from specrun.ops.symbol import Symbol, conjugate, unbroadcast
 
 ZEROS = (0.0, -0.0)
@@ -219,6 +220,12 @@ class Elementwise(Op):
         parts = self.gradient(conjugate(grad), result, *operands, **attributes)
         parts = parts if isinstance(parts, tuple) else (parts,)
         return [part and unbroadcast(conjugate(part), operand) for part, operand in zip(parts, operands)]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(self.kinds)
+        others = {name: x.like(draw.broadcastable(x.shape)) for name in self.operand_names[1:]}
+        switches = {p.name: draw.flag() for p in self.parameters if isinstance(p.default, bool)}
+        return {self.operand_names[0]: x, **others, **switches}
 
 
 def to_bool(_: DType) -> DType:

@@ -51,7 +51,9 @@ def _exponential(x: Symbol, alpha: float, stretch: float = 1.0) -> Symbol:
     # The exponential never sees a positive x, whose overflow would make the gradient NaN.
     positive = ops.exceeds(x, 0)
     negative = ops.where(positive, 0, x)
-    return ops.where(positive, x, ops.expm1(negative if stretch == 1 else negative / stretch) * alpha)
+    # ONNX defines these as exp(x) − 1, which keeps the error of an exponential near one: 3 ULP, or 6 roundoffs.
+    curve = ops.may_cancel(ops.expm1(negative if stretch == 1 else negative / stretch), 3)
+    return ops.where(positive, x, curve * alpha)
 
 
 def _hardsigmoid(x: Symbol) -> Symbol:

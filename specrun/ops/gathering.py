@@ -51,7 +51,7 @@ class Read(Indexing):
         return x.emit(self.addressing.adder, zeros_like(x), index, grad, axis), None
 
     def sample(self, draw: Sampler) -> Arguments:
-        x = draw.operand(ANY_KIND, (1, 3))
+        x = draw.operand(ANY_KIND, (1, 4))
         axis = draw.axis(x.rank)
         return {"x": x, "index": self.addressing.sample(draw, x, axis), "axis": axis}
 

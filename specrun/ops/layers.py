@@ -92,6 +92,7 @@ class RunningProduct(Expanded):
         products, run = promoted(x), 1
         while run < x.shape[axis]:
             longer = sliced(products, axis, run) * sliced(products, axis, None, -run)
+            longer = ops.may_round(longer, x.dtype) if x.dtype.inexact else longer
             products, run = ops.concat((sliced(products, axis, None, run), longer), axis), 2 * run
         return as_dtype(products, x.dtype)
 

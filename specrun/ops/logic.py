@@ -114,10 +114,6 @@ class Quantifier(Expanded, Reduction):
         nothing = zeros_like(x, shape=self.infer(x.type, axis, keepdims).shape)
         return nothing if self.name == "any" else ops.logical_not(nothing)
 
-    def sample(self, draw: Sampler) -> Arguments:
-        x = draw.operand(self.kinds)
-        return {"x": x, "axis": draw.axes(x.rank), "keepdims": draw.flag()}
-
 
 OPS: list[Op] = [
     _quotient("floor_divide", "x / y, rounded down", np.floor_divide),

@@ -26,6 +26,7 @@ from specrun.ops.base import (
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.reduction import Reduction, reduced_axes, reduced_count, unreduced
+from specrun.ops.sampling import FINITE, POSITIVE, Arguments, Sampler
 from specrun.ops.symbol import Symbol, as_dtype, ops, unbroadcast
 
 Axes = tuple[int, ...]
@@ -188,6 +189,9 @@ class Variance(Composite, Reduction):
             unreduced(grad, x, axis) * (x - ops.mean(x, axis, True)) * 2 / (reduced_count(x.shape, axis) - correction)
         ]
 
+    def sample(self, draw: Sampler) -> Arguments:
+        return super().sample(draw) | {"correction": draw.pick(0.0, 1.0)}
+
 
 class LayerNorm(Composite):
     family = "normalisation"
@@ -225,6 +229,12 @@ class LayerNorm(Composite):
         by_x, by_scale = _norm_gradients(grad, x, scale, axes, attributes["epsilon"], centred=self.centred)
         return by_x, scale and unbroadcast(by_scale, scale), offset and unbroadcast(grad, offset)
 
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(FLOATS, (1, 4), FINITE)
+        axis = draw.pick(-1, -1, draw.axis(x.rank))
+        parameters = {name: draw.maybe(x.like(x.shape[axis:], FINITE), 0.7) for name in self.operand_names[1:]}
+        return {"x": x, **parameters, "epsilon": draw.pick(1e-5, 1e-6, 1e-8, 1e-2), "axis": axis}
+
 
 def _batch_axes(shape: Shape, feature_axis: int) -> Axes:
     feature = axis_index(feature_axis, len(shape))
@@ -245,6 +255,15 @@ def _check_features(x: TensorType, feature_axis: int, *parameters: TensorType) -
 def _spread_features(x: Symbol, feature_axis: int, *parameters: Symbol) -> list[Any]:
     shape = kept_shape(x.shape, _batch_axes(x.shape, feature_axis))
     return [ops.reshape(as_dtype(parameter, x.dtype), shape) for parameter in parameters]
+
+
+def _sample_batch_norm(op: Op, draw: Sampler) -> Arguments:
+    x = draw.operand(FLOATS, (2, 4), FINITE)
+    axis = draw.pick(1, draw.axis(x.rank))
+    require(x.type.size > x.shape[axis], "one value has no variance")
+    per_feature = {name: x.like((x.shape[axis],), POSITIVE if name == "var" else FINITE) for name in op.operand_names}
+    whole = {name: x for name in op.operand_names if name in ("x", "grad")}
+    return per_feature | whole | {"epsilon": draw.pick(1e-5, 1e-3), "feature_axis": axis}
 
 
 class BatchNormTraining(Composite):
@@ -286,6 +305,9 @@ class BatchNormTraining(Composite):
         by_x = by_x + (by_mean + by_variance * (x - mean) * 2) / reduced_count(x.shape, axes)
         return by_x, as_dtype(ops.sum(by_scale, axes), scale.dtype), as_dtype(ops.sum(grad, axes), offset.dtype)
 
+    def sample(self, draw: Sampler) -> Arguments:
+        return _sample_batch_norm(self, draw)
+
 
 class BatchNormInference(Composite):
     name, family = "batch_norm_inference", "normalisation"
@@ -319,6 +341,9 @@ class BatchNormInference(Composite):
         spread = by_scale, grad, -by_x, by_scale * scale * r * r * -0.5
         return by_x, *(as_dtype(ops.sum(part, axes), parameter.dtype) for part, parameter in zip(spread, parameters))
 
+    def sample(self, draw: Sampler) -> Arguments:
+        return _sample_batch_norm(self, draw)
+
 
 class BatchNormGrad(Expanded):
     name, family, result_names = "batch_norm_grad", "normalisation", ("dx", "dscale", "doffset")
@@ -338,6 +363,9 @@ class BatchNormGrad(Expanded):
         (normalised, r), axes = _plain_normalised(x, mean, variance, epsilon), _batch_axes(x.shape, feature_axis)
         by_x, by_scale = _gradients_from_statistics(grad, normalised, r, scale, axes, centred=True)
         return by_x, ops.sum(by_scale, axes), ops.sum(grad, axes)
+
+    def sample(self, draw: Sampler) -> Arguments:
+        return _sample_batch_norm(self, draw)
 
 
 OPS: list[Op] = [

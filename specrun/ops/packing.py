@@ -49,7 +49,7 @@ class Unpack(Expanded):
         low = ops.bitwise_and(codes, 7)
         # In halves the magnitudes are 0, 1, 2, 3, 4, 6, 8 and 12.
         halves = low + ops.relu(low - 4) + 2 * ops.relu(low - 6)
-        size = ops.dequantize(halves, 0.5, 0)
+        size = as_dtype(halves, FLOAT32) / 2
         return as_dtype(ops.where(codes > 7, -size, size), dtype)
 
     def sample(self, draw: Sampler) -> Arguments:

@@ -13,6 +13,7 @@ from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, broadcast, broadcasts_to, common_dtype, require
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Arithmetic, Product
+from specrun.ops.sampling import FINITE, POSITIVE, Arguments, Sampler
 from specrun.ops.sum_bounds import as_factor, sum_bound
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops, unbroadcast
@@ -107,6 +108,14 @@ class Matmul(Op):
             initial and unbroadcast(grad, initial),
         )
 
+    def sample(self, draw: Sampler) -> Arguments:
+        a = draw.operand(NUMBERS, draw.pick((2, 2), (2, 2), (1, 4)))
+        transpose_a, transpose_b = a.rank > 1 and draw.flag(0.15), draw.flag(0.25)
+        sides = a.shape[-2 if transpose_a else -1], draw.size()
+        b = a.like((*draw.pick(a.shape[:-2], draw.broadcastable(a.shape[:-2])), *sides[:: -1 if transpose_b else 1]))
+        initial = draw.maybe(a.like(sides[1:]), 0.15 if a.rank == 2 else 0)
+        return {"a": a, "b": b, "transpose_a": transpose_a, "transpose_b": transpose_b, "initial": initial}
+
 
 def _oriented_estimate(site: Site, side: str, x: Estimate) -> Estimate:
     turned = x.moved(partial(oriented, site, side))
@@ -180,6 +189,21 @@ class ScaledMatmul(Op):
             factors.append(factor)
             scales.append(scale.value)
         return sum_bound(self._sum(site), factors, scales=scales).rounded(site.rules)
+
+    def sample(self, draw: Sampler) -> Arguments:
+        a = draw.operand(FLOATS, (2, 2), FINITE)
+        if draw.first is None:
+            # The op is meant for float8, so it takes that wherever it is on offer.
+            a = a.like(
+                domain=FINITE, dtype=draw.pick(*([d for d in draw.dtypes if d.bits == 8 and d.inexact] or [a.dtype]))
+            )
+        (rows, inner), columns, block = a.shape, draw.size(), draw.maybe(draw.pick(4, 32, 128), 0.4)
+        blocks = 1 if block is None else -(-inner // block)
+        shapes = [(rows, blocks), (blocks, columns)] if block or draw.flag() else [(), ()]
+        scale_a, scale_b = (a.like(shape, POSITIVE, FLOAT32) for shape in shapes)
+        out_dtype = draw.pick(FLOAT32, *(d for d in draw.dtypes if d.kind == "float" and d.bits == 16))
+        b = a.like((inner, columns), FINITE)
+        return {"a": a, "b": b, "scale_a": scale_a, "scale_b": scale_b, "block": block, "out_dtype": out_dtype}
 
 
 OPS: list[Op] = [Matmul(), ScaledMatmul()]

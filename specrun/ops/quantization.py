@@ -11,24 +11,28 @@ import numpy as np
 from specrun.numerics.convert import representable
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
-from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
+from specrun.numerics.formats import DTYPES, FLOAT32, Array, DType, Shape, TensorType
 from specrun.numerics.rounding import round_to, spacing
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, REALS, Op, Site, axis_index, common_dtype, require
 from specrun.ops.conversion import float_to_integer
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Continuity
+from specrun.ops.sampling import FINITE, POSITIVE, Arguments, Domain, Sampler
 
 _GRANULARITY = (Parameter("axis", read.optional(to_integer), None), Parameter("block", read.optional(to_integer), None))
 
 
-def _check_granularity(x: TensorType, axis: int | None, block: int | None, *parameters: TensorType) -> None:
+def _parameter_shape(shape: Shape, axis: int | None, block: int | None) -> Shape:
     require(block is None or (block > 0 and axis is not None), "a block is positive, and needs an axis", "value")
-    expected: Shape = ()
-    if axis is not None:
-        axis = axis_index(axis, x.rank)
-        size = x.shape[axis]
-        expected = (size,) if block is None else (*x.shape[:axis], -(-size // block), *x.shape[axis + 1 :])
+    if axis is None:
+        return ()
+    axis = axis_index(axis, len(shape))
+    return (shape[axis],) if block is None else (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :])
+
+
+def _check_granularity(x: TensorType, axis: int | None, block: int | None, *parameters: TensorType) -> None:
+    expected = _parameter_shape(x.shape, axis, block)
     for parameter in parameters:
         fits = parameter.shape in (expected, (), (1,))
         require(fits, f"a scale or zero point of shape {list(parameter.shape)} should be {list(expected)}")
@@ -66,6 +70,23 @@ class _Linear(Op):
         result.origin = operands[0].origin
         undefined = np.isinf(operands[0].radius()) | (np.isnan(operands[0].value) & (site.dtype.kind == "int"))
         return result.moved(np.asarray).rounded(site.rules).unbounded(np.asarray(undefined))
+
+    def sample(self, draw: Sampler) -> Arguments:
+        quantizes = "dtype" in (parameter.name for parameter in self.parameters)
+        x = draw.operand(FLOATS if quantizes else ("int",), (1, 3), FINITE)
+        narrow = DTYPES[draw.pick("int8", "uint8")] if quantizes else x.dtype
+        require(narrow.bits <= 16, "quantized values are narrow")
+        axis = draw.maybe(draw.axis(x.rank))
+        block = None if axis is None else draw.maybe(draw.pick(2, 4, 32), 0.3)
+        shape = _parameter_shape(x.shape, axis, block)
+        return {
+            "x": x,
+            "scale": x.like(shape, POSITIVE, x.dtype if quantizes else FLOAT32),
+            "zero_point": x.like(shape, Domain(0, draw.pick(0, 5)), narrow),
+            **({"dtype": narrow} if quantizes else {}),
+            "axis": axis,
+            "block": block,
+        }
 
 
 class Quantize(_Linear):

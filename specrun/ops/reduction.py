@@ -31,6 +31,7 @@ from specrun.ops.base import (
 )
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Continuity
+from specrun.ops.sampling import FINITE, Arguments, Sampler
 from specrun.ops.sum_bounds import sum_bound
 from specrun.ops.sums import Sum
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
@@ -53,6 +54,10 @@ class Reduction(Op):
         require(not self.needs_an_element or all(x.shape[i] for i in axes), "it cannot reduce an empty axis")
         dropped = tuple(size for i, size in enumerate(x.shape) if i not in axes)
         return TensorType(common_dtype(self.kinds, x), kept_shape(x.shape, axes) if keepdims else dropped)
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(self.kinds)
+        return {"x": x, "axis": draw.axes(x.rank), "keepdims": draw.flag()}
 
 
 def reduced_axes(site: Site) -> tuple[int, ...]:
@@ -201,6 +206,10 @@ class ExtremeIndex(Reduction):
         nan = np.isnan(x.value) if x.may_be_nan is None else np.isnan(x.value) | x.may_be_nan
         return result.unbounded(along(site, np.any, nan))
 
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(self.kinds, (1, 4), FINITE)
+        return {"x": x, "axis": draw.maybe(draw.axis(x.rank), 0.8), "keepdims": draw.flag()}
+
 
 class RunningTotal(Op):
     name, family, summary, accuracy = "cumsum", "reduction", "running sums along an axis", "sum"
@@ -225,6 +234,10 @@ class RunningTotal(Op):
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: int) -> Gradients:
         flip = (*[(None, None, None)] * (axis % len(x.shape)), (None, None, -1))
         return [ops.slice(ops.cumsum(ops.slice(grad, flip), axis), flip)]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(NUMBERS, (1, 3))
+        return {"x": x, "axis": draw.axis(x.rank)}
 
 
 OPS: list[Op] = [

@@ -27,6 +27,7 @@ from specrun.ops.base import (
 )
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic
+from specrun.ops.sampling import Arguments, Sampler
 from specrun.ops.symbol import Symbol, ops, unbroadcast
 
 Index = tuple[Any, ...]
@@ -83,6 +84,12 @@ class Reshape(Movement):
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Gradients:
         return [ops.reshape(grad, x.shape)]
 
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(ANY_KIND)
+        cut, order = draw.between(0, x.rank), draw.permutation(x.rank)
+        merged = math.prod(x.shape[:cut]), math.prod(x.shape[cut:])
+        return {"x": x, "shape": draw.pick((x.type.size,), merged, (*x.shape, 1), tuple(x.shape[i] for i in order))}
+
 
 class Squeeze(Reshape):
     name, summary = "squeeze", "x without the given axes of size 1, or without all of them"
@@ -92,6 +99,12 @@ class Squeeze(Reshape):
         axes = axis_indices(attributes["axis"], x.rank)
         require(attributes["axis"] is None or all(x.shape[i] == 1 for i in axes), "only an axis of size 1 can go")
         return TensorType(x.dtype, tuple(size for i, size in enumerate(x.shape) if size != 1 or i not in axes))
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(ANY_KIND)
+        if draw.first is None:
+            x = x.like((*x.shape[:1], 1, *x.shape[1:]))
+        return {"x": x, "axis": draw.pick(None, *(axis for axis, size in enumerate(x.shape) if size == 1))}
 
 
 def permutation(axes: Shape | None, rank: int) -> Shape:
@@ -113,6 +126,10 @@ class Transpose(Movement):
         order = permutation(axes, len(x.shape))
         return [ops.transpose(grad, tuple(map(order.index, range(len(order)))))]
 
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(ANY_KIND, (1, 4))
+        return {"x": x, "axes": draw.maybe(draw.permutation(x.rank), 0.8)}
+
 
 class BroadcastTo(Movement):
     name, summary, keeps_randomness = "broadcast_to", "x repeated to a shape", False
@@ -128,6 +145,11 @@ class BroadcastTo(Movement):
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Gradients:
         return [unbroadcast(grad, x)]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(ANY_KIND, (0, 3))
+        leading = [draw.size() for _ in range(draw.between(0, 1))]
+        return {"x": x, "shape": (*leading, *(draw.size() if size == 1 else size for size in x.shape))}
 
 
 class Concat(Movement):
@@ -149,6 +171,12 @@ class Concat(Movement):
         axis = attributes["axis"] % len(y.shape)
         edges = itertools.accumulate((x.shape[axis] for x in operands), initial=0)
         return [ops.slice(grad, (*[(None,) * 3] * axis, (*span, None))) for span in itertools.pairwise(edges)]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(ANY_KIND, (1, 4))
+        axis = draw.between(0, x.rank - 1)
+        others = (x.like((*x.shape[:axis], draw.size(), *x.shape[axis + 1 :])) for _ in range(draw.between(1, 3)))
+        return {"tensors": (x, *others), "axis": draw.pick(axis, axis - x.rank)}
 
 
 def _widths(value: Any) -> Any:
@@ -184,6 +212,10 @@ class Pad(Movement):
         inside = self._inside(x.shape, widths)
         by_x = ops.slice(grad, inside)
         return by_x, ops.sum(grad - ops.unslice(by_x, inside, y.shape))
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(ANY_KIND, (1, 4))
+        return {"x": x, "widths": tuple((draw.between(0, 3), draw.between(0, 3)) for _ in x.shape), "value": x.like(())}
 
 
 class Slice(Movement):

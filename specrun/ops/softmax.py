@@ -10,6 +10,7 @@ from specrun.ops.base import FLOATS, Axis, Gradients, Op, Site, axis_index, comm
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter
 from specrun.ops.reduction import Reduction, reduced_axes, reduced_count, unreduced
+from specrun.ops.sampling import Arguments, Sampler
 from specrun.ops.symbol import Symbol, ops
 
 
@@ -82,6 +83,10 @@ class Softmax(Composite):
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, axis: int) -> Gradients:
         return [y * (grad - ops.sum(grad * y, axis, True))]
+
+    def sample(self, draw: Sampler) -> Arguments:
+        x = draw.operand(FLOATS, (1, 4))
+        return {"x": x, "axis": draw.pick(-1, draw.axis(x.rank))}
 
 
 class LogSoftmax(Softmax):

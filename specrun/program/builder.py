@@ -8,7 +8,7 @@ import numpy as np
 from specrun.errors import InvalidValueError, RejectedError, did_you_mean
 from specrun.numerics.convert import widen
 from specrun.numerics.exact import Number, encode, show_exact
-from specrun.numerics.formats import DType, TensorType
+from specrun.numerics.formats import BOOL, DType, TensorType
 from specrun.ops import OPS
 from specrun.ops.base import Op, require
 from specrun.ops.parameters import REQUIRED
@@ -79,7 +79,7 @@ class Builder:
             try:
                 results = as_results(OPS[op].infer(*types, **dict(attributes)))
             except RejectedError as error:
-                results = [next(filter(None, types))] * len(OPS[op].result_names)
+                results = [next(filter(None, types), TensorType(BOOL, ()))] * len(OPS[op].result_names)
                 rejection = RejectedError(error.kind, f"{op}: {error}")
         first = len(self.symbols)
         self.symbols += (Symbol(first + i, type_, self.emit) for i, type_ in enumerate(results))

@@ -55,6 +55,11 @@ GAPS = (
     Gap(
         "a zero point of another dtype than the quantized one", {"quantize", "dequantize"}, when=_has_foreign_zero_point
     ),
+    Gap(
+        "scatters that add or multiply in 16 bits",
+        {"scatter_add", "index_add", "scatter_prod"},
+        {"float16", "bfloat16"},
+    ),
     Gap("the mean of no elements", {"mean"}, when=lambda step: step.result_types[0].size > step.operand_types[0].size),
     Gap("grouped filter gradients", _FILTER_GRADIENTS, when=lambda step: dict(step.attributes)["groups"] > 1),
     Gap("layer_norm with parameters of another dtype", {"layer_norm"}, when=lambda step: len(set(_dtypes(step))) > 1),

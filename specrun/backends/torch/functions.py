@@ -65,6 +65,8 @@ def _batch_norm_training(x: Tensor, scale: Tensor, offset: Tensor, epsilon: floa
 
 def _batch_norm_grad(x: Tensor, scale: Tensor, mean: Tensor, var: Tensor, grad: Tensor, **attributes: Any) -> Any:
     axis, epsilon = attributes["feature_axis"], attributes["epsilon"]
+    if mean.requires_grad or var.requires_grad:
+        raise Unsupported("torch lacks the gradient by a batch norm's statistics")
     # The statistics go in as the forward op would have saved them: in float32 on a GPU, else like the scale.
     saved = torch.promote_types(scale.dtype, torch.float32) if x.is_cuda else scale.dtype
     statistics = mean.to(saved), torch.rsqrt(var.to(saved) + epsilon)

@@ -120,4 +120,6 @@ def gaps_on(gpu: Gpu | None) -> list[Gap]:
         Gap("complex convolution gradients as ops", {name for name in _CONVOLUTIONS if "backprop" in name}, _COMPLEX),
         Gap("most norms with parameters of another dtype", _NORMS, when=lambda step: _mixes_parameters(step, on_gpu)),
     ]
-    return [*gaps, Gap("integer matrix products on a GPU", {"matmul"}, _INTEGERS)] if on_gpu else gaps
+    if on_gpu:
+        return [*gaps, Gap("integer matrix products on a GPU", {"matmul"}, _INTEGERS)]
+    return [*gaps, Gap("avg_pool3d in 16 bits on the CPU", {"avg_pool3d"}, {"float16", "bfloat16"})]
