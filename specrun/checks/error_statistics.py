@@ -106,12 +106,10 @@ class ErrorStatistics(Mismatches):
         self.binades[binade] = [max(before[0], max_ulp), before[1] + wrong]
 
     def _add_binades(self, wide: Array, dtype: DType, errors: Array, right: Array) -> None:
-        """Zero and the subnormals lie one below the least exponent; infinity and NaN one above the greatest."""
         fields = np.ascontiguousarray(wide.real, np.float64).view(np.uint64) >> 52
         starts = np.flatnonzero(np.append(True, fields[1:] != fields[:-1]))
-        low, high = (dtype.format.smallest_normal, dtype.format.largest) if dtype.inexact else (1, 2.0**64)
         exponents = (fields[starts] & 0x7FF).astype(np.int64) - 1023
-        exponents = exponents.clip(math.frexp(low)[1] - 2, math.frexp(high)[1])
+        exponents = exponents.clip(*outer_binades(dtype))
         signs = np.where(fields[starts] >> 11, -1, 1)
         largest = np.maximum.reduceat(errors, starts)
         wrong = np.zeros(starts.size, int) if right.all() else np.add.reduceat(~right, starts, dtype=np.int64)
@@ -153,6 +151,12 @@ class ErrorStatistics(Mismatches):
         if verdict.status == "passed" and share > 0.5:
             return Verdict("inconclusive", UNDECIDED, details=details)
         return replace(verdict, details=details | (verdict.details or {}))
+
+
+def outer_binades(dtype: DType) -> tuple[int, int]:
+    """Zero and the subnormals are counted one below the least exponent; infinity and NaN one above the greatest."""
+    low, high = (dtype.format.smallest_normal, dtype.format.largest) if dtype.inexact else (1, 2.0**64)
+    return math.frexp(low)[1] - 2, math.frexp(high)[1]
 
 
 def measure_stretch(

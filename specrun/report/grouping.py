@@ -67,7 +67,8 @@ def id_of_test(result: Result) -> str:
     return result.id.removesuffix(f"[{'-'.join(result.parameters.values())}]")
 
 
-def _cause(result: Result) -> str:
+def cause_of(result: Result) -> str:
+    """The known or likely cause of a failure; else its kind, or the first line of its message."""
     if not (check := failed_check(result)):
         return headline(result)
     return result.known_failure or check.get("cause") or symptom_of(result).kind
@@ -76,7 +77,7 @@ def _cause(result: Result) -> str:
 def _key(result: Result) -> _Key:
     # An exception's text tells its cause; a wrong value or a signal does not, and so the ops must agree too.
     ops = result.ops if result.checks or result.outcome == "crashed" else ()
-    return _Key(result.backend, without_numbers(_cause(result)), frozenset(ops))
+    return _Key(result.backend, without_numbers(cause_of(result)), frozenset(ops))
 
 
 def _joined(members: dict[_Key, list[Result]]) -> Iterable[list[Result]]:
@@ -113,7 +114,7 @@ def _group(results: list[Result], tried: dict[tuple[str, str], _Values]) -> Grou
     ]
     common = tuple(op for op in first.ops if op in ops)
     shared = [phrase for phrase in shared if phrase.removeprefix("only ") not in common]
-    cause, worst = _cause(first), max(result.max_ulp or 0.0 for result in results)
+    cause, worst = cause_of(first), max(result.max_ulp or 0.0 for result in results)
     if cause == WRONG_VALUES and 0 < worst < _MEANINGLESS_ULP:
         cause += f", up to {worst:.3g} ULP off"
     return Group(first.backend, common, cause, results, list(dict.fromkeys(shared)))

@@ -1,125 +1,106 @@
-// The matrix and the list of cases, and the filters that join them.
+// The list of cases, and its filters.
 
 const sortedByName = (names) => [...new Set(names)].sort(new Intl.Collator("en", { numeric: true }).compare);
-const opNames = sortedByName(run.opLists.flat());
+const rowNames = sortedByName([...new Set(columns.rows)].flatMap((index) => run.opLists[index]));
 const dtypeNames = sortedByName([...new Set(columns.dtype)].map((index) => texts[index]));
+const allGroups = Object.values(run.groups).flat();
+const groupName = (group) => `${group.subject} on ${backends[group.backend].label}: ${group.cause}`;
+const WRONG = "crashed,failed";
+
+const onChange = ({ target }) => amend({ [target.id]: target.value, from: null });
 
 function choice(name, options) {
   const entries = [["", `Every ${name}`], ...options].map(([value, words]) => el("option", { value }, words));
-  return el("select", { id: name, "aria-label": name, change: () => listCases() }, entries);
+  return el("select", { id: name, "aria-label": name, change: onChange }, entries);
 }
 
-const filters = {
-  search: el("input", {
-    id: "search",
-    type: "search",
-    placeholder: "Search ids and messages",
-    "aria-label": "Search ids and messages",
-    input: () => listCases(),
-  }),
-  outcome: choice("outcome", SEVERITY.map((outcome) => [outcome, OUTCOMES[outcome].words])),
-  backend: choice("backend", backends.map((backend, index) => [index, backend.label])),
-  op: choice("op", opNames.map((name) => [name, name])),
-  dtype: choice("dtype", dtypeNames.map((name) => [name, name])),
-};
+const SEARCH_WORDS = "Search ids, ops, messages and causes";
+const controls = [
+  el("input", { id: "search", type: "search", placeholder: SEARCH_WORDS, "aria-label": SEARCH_WORDS, input: onChange }),
+  choice("outcome", [[WRONG, "failed or crashed"], ...SEVERITY.map((outcome) => [outcome, OUTCOMES[outcome].words])]),
+  choice("backend", backends.map((backend) => [backend.name, backend.label])),
+  choice("op", rowNames.map((name) => [name, name])),
+  choice("dtype", dtypeNames.map((name) => [name, name])),
+  run.comparison && choice("change", run.comparison.kinds.map(({ name }) => [name, name])),
+].filter(Boolean);
+const FILTERS = [...controls.map((control) => control.id), "group"];
+
 const caseList = el("div", { id: "case-list" });
 const caseTally = el("span", { id: "case-count", class: "quiet", role: "status" });
-const ranks = columns.outcome.map((index) => SEVERITY.indexOf(run.outcomes[index]));
-const worstFirst = columns.id.map((_, position) => position).sort((a, b) => ranks[a] - ranks[b]);
+const chips = el("div", { class: "filters" });
+const worstFirst = positions.toSorted((a, b) => isNewFailure(b) - isNewFailure(a) || ranks[a] - ranks[b]);
+const hasDetects = columns.detects.some((detects) => detects != null);
 const lowerIds = columns.id.map((id) => id.toLowerCase());
 const lowerTexts = texts.map((text) => text.toLowerCase());
-let chosenGroup = null;
+let listed = null;
 
-function matcher() {
-  const { search, outcome, backend, op, dtype } = Object.fromEntries(
-    Object.entries(filters).map(([name, control]) => [name, control.value]),
-  );
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const inTexts = words.map((word) => lowerTexts.map((text) => text.includes(word)));
-  const holds = (at, word, found) =>
-    lowerIds[at].includes(word) || found[columns.message[at]] || found[columns.known[at]];
-  return (at) =>
-    (!outcome || outcomeOf(at) === outcome) &&
-    (!backend || columns.backend[at] === Number(backend)) &&
-    (!op || opsOf(at).includes(op)) &&
-    (!dtype || textOf("dtype", at) === dtype) &&
-    words.every((word, index) => holds(at, word, inTexts[index]));
+function hasWord(word) {
+  const inText = lowerTexts.map((text) => text.includes(word));
+  const inOps = run.opLists.map((ops) => ops.some((op) => op.toLowerCase().includes(word)));
+  const searched = [columns.message, columns.cause, columns.known];
+  return (at) => lowerIds[at].includes(word) || inOps[columns.ops[at]] || searched.some((column) => inText[column[at]]);
+}
+
+function matcher({ search = "", outcome, backend, op, dtype, change }) {
+  const outcomes = outcome?.split(",");
+  const tests = [
+    outcome && ((at) => outcomes.includes(outcomeOf(at))),
+    backend && ((at) => backends[columns.backend[at]].name === backend),
+    op && ((at) => opsOf("rows", at).includes(op)),
+    dtype && ((at) => textOf("dtype", at) === dtype),
+    change && ((at) => changes.get(at)?.kind.name === change),
+    ...search.toLowerCase().split(/\s+/).filter(Boolean).map(hasWord),
+  ].filter(Boolean);
+  return (at) => tests.every((test) => test(at));
 }
 
 function caseRow(position) {
-  const note = (textOf("known", position) || textOf("message", position)).split("\n", 1)[0];
-  const name = [caseLink(position), note && el("div", { class: "note" }, note)];
-  return row(badge(outcomeOf(position)), name, backendOf(position), showUlp(columns.ulp[position]));
+  const said = ["known", "cause", "message"].map((column) => textOf(column, position)).find(Boolean);
+  const note = said && el("div", { class: "note" }, said.split("\n", 1)[0]);
+  const numbers = [showUlp(columns.ulp[position]), ...(hasDetects ? [showDetects(columns.detects[position])] : [])];
+  const name = [caseLink(position), changeMark(position), note];
+  return row(badge(outcomeOf(position)), name, backendOf(position), ...numbers);
 }
 
-function listCases() {
-  const found = (chosenGroup?.cases ?? worstFirst).filter(matcher());
-  caseTally.textContent = counted(found.length, "case") + (chosenGroup ? ` in the group of ${chosenGroup.subject}` : "");
-  const build = (page) => table("cases", ["Outcome", "Case", "Backend", "Max ULP"], page.map(caseRow));
-  caseList.replaceChildren(found.length ? paged(found, 50, build) : el("p", { class: "card empty" }, "No case matches."));
+// For a filter that no control shows: a group, or a value from an address that this report does not have.
+function filterChip(name, value) {
+  function remove() {
+    amend({ [name]: null, from: null });
+    controls[0].focus();
+  }
+  const chip = button("chosen", remove, span("quiet", `${name} `), value, " ✕");
+  chip.setAttribute("aria-label", `Remove the filter: ${name} ${value}`);
+  return chip;
 }
 
-function narrowTo(values, group = null) {
-  for (const [name, control] of Object.entries(filters)) control.value = values[name] ?? "";
-  chosenGroup = group;
-  listCases();
-  document.getElementById("cases").scrollIntoView();
+const listKey = (choices) => JSON.stringify([...FILTERS, "from"].map((name) => choices[name] || ""));
+
+// The list is left alone while only the open case changes, so that it keeps its place and its focus.
+function listCases(choices) {
+  if (listKey(choices) === listed) return;
+  listed = listKey(choices);
+  for (const control of controls) control.value = choices[control.id] ?? "";
+  const unseen = FILTERS.filter((name) => choices[name] && !controls.find(({ id }) => id === name)?.value);
+  chips.replaceChildren(...unseen.map((name) => filterChip(name, choices[name])));
+  const groups = allGroups.filter((group) => groupName(group) === choices.group);
+  const found = (choices.group ? groups.flatMap((group) => group.cases) : worstFirst).filter(matcher(choices));
+  caseTally.textContent = counted(found.length, "case");
+  const headings = ["Outcome", "Case", "Backend", "Max ULP", ...(hasDetects ? ["Detects"] : [])];
+  const build = (page) => table("cases stacked", headings, page.map(caseRow));
+  function onTurn(from) {
+    listed = listKey({ ...chosen(), from: from && String(from) });
+    amend({ from });
+  }
+  const list = found.length ? paged(found, 50, build, Number(choices.from), onTurn) : emptyCard("No case matches.");
+  caseList.replaceChildren(list);
+}
+
+function narrowTo(filters) {
+  advance({ ...filters, section: "cases" });
+  bringTo(headingOf("cases"));
 }
 
 function casesSection() {
-  listCases();
-  const clear = button("", () => narrowTo({}), "Clear");
-  return [el("div", { class: "filters" }, Object.values(filters), clear, caseTally), caseList];
-}
-
-// By op, backend and dtype: how many cases had each outcome, in the order of SEVERITY.
-function matrixCounts() {
-  const counts = new Map(opNames.map((op) => [op, backends.map(() => new Map())]));
-  for (let at = 0; at < caseCount; at++) {
-    for (const op of opsOf(at)) {
-      const [cells, dtype] = [counts.get(op)[columns.backend[at]], textOf("dtype", at)];
-      if (!cells.has(dtype)) cells.set(dtype, SEVERITY.map(() => 0));
-      cells.get(dtype)[ranks[at]]++;
-    }
-  }
-  return counts;
-}
-
-const worstRank = (counts) => counts.findIndex(Boolean);
-
-function matrixCell(op, backend, dtype, counts) {
-  if (!counts) return el("td");
-  const outcome = SEVERITY[worstRank(counts)];
-  const parts = counts.flatMap((count, rank) => (count ? `${whole(count)} ${OUTCOMES[SEVERITY[rank]].words}` : []));
-  const words = `${op}, ${dtype}, ${backends[backend].label}: ${parts.join(", ")}`;
-  const click = () => narrowTo({ op, backend, dtype });
-  const face = `${OUTCOMES[outcome].sign} ${whole(counts[worstRank(counts)])}`;
-  return el("td", {}, el("button", { type: "button", class: outcome, title: words, "aria-label": words, click }, face));
-}
-
-function matrixSection() {
-  const counts = matrixCounts();
-  const cellsOf = (op) => counts.get(op).flatMap((cells) => [...cells.values()]);
-  const worst = new Map(opNames.map((op) => [op, Math.min(...cellsOf(op).map(worstRank))]));
-  const use = new Map(dtypeNames.map((dtype) => [dtype, 0]));
-  for (const rows of counts.values()) for (const cells of rows) cells.forEach((_, x) => use.set(x, use.get(x) + 1));
-  const dtypes = dtypeNames.toSorted((a, b) => use.get(b) - use.get(a));
-  const rows = opNames
-    .toSorted((a, b) => worst.get(a) - worst.get(b))
-    .map((op) =>
-      counts.get(op).map((cells, backend) =>
-        el(
-          "tr",
-          { class: backend ? null : "first" },
-          !backend && el("th", { scope: "row", rowspan: backends.length }, op),
-          el("td", { class: "quiet" }, backends[backend].label),
-          dtypes.map((dtype) => matrixCell(op, backend, dtype, cells.get(dtype))),
-        ),
-      ),
-    );
-  const legend = "A cell counts its worst outcome. Click one for its cases.";
-  return [
-    el("p", { class: "legend" }, SEVERITY.map(badge), span("quiet", legend)),
-    el("div", { class: "card scroll tall" }, table("matrix", ["Op", "Backend", ...dtypes], rows)),
-  ];
+  const clear = () => amend(Object.fromEntries([...FILTERS, "from"].map((name) => [name, null])));
+  return [el("div", { class: "filters" }, controls, button("", clear, "Clear"), caseTally), chips, caseList];
 }

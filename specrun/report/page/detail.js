@@ -1,41 +1,75 @@
-// The panel with all that is known of one case. The address names the case, so that it can be passed on.
+// The panel with all that is known of one case.
 
 const panel = document.getElementById("detail");
+const coversThePage = matchMedia("(max-width: 700px)");
+let shownCase = "";
+let opener = null;
+
+const choiceOf = (position) => ({ case: columns.id[position], on: backends[columns.backend[position]].name });
+
+// A long id breaks after its punctuation, not within a word.
+const breakable = (text) => text.split(/(?<=[/:_[-])(?!:)/).map((piece) => [piece, el("wbr")]);
+
+function caseLink(position, ...content) {
+  const id = columns.id[position];
+  const cut = id.includes("::") ? id.indexOf("::") + 2 : 0;
+  const face = content.length ? content : [span("quiet", breakable(id.slice(0, cut))), breakable(id.slice(cut))];
+  return link(content.length ? "" : "id", choiceOf(position), (from) => openCase(position, from), face);
+}
+
+// However many cases are opened in a row, one step back closes the panel.
+function openCase(position, from) {
+  opener = from;
+  if (panel.hidden) advance({ ...chosen(), ...choiceOf(position) }, { openedCase: true });
+  else amend(choiceOf(position), history.state);
+  panel.focus();
+}
+
+function closeCase() {
+  if (panel.hidden) return;
+  showCase({});
+  if (history.state?.openedCase) history.back();
+  else amend({ case: null, on: null });
+}
 
 const part = (heading, ...content) => [el("h3", {}, heading), content];
 
 function commandBox(command) {
   const code = el("code", {}, command.split(/(?<= )(?=--)/).map((option) => el("span", {}, option)));
-  async function copy(event) {
+  async function copy({ currentTarget }) {
     getSelection().selectAllChildren(code);
-    await navigator.clipboard.writeText(command);
-    event.target.textContent = "Copied";
+    // A page that is served over plain HTTP, or within a frame, may have no clipboard.
+    const written = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+    currentTarget.textContent = written || document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
   }
   return el("div", { class: "command" }, code, button("", copy, "Copy"));
 }
 
 function caseFacts(position) {
-  const elements = columns.elements[position];
+  const [elements, ulp, detects] = [columns.elements, columns.ulp, columns.detects].map((column) => column[position]);
+  const change = changes.get(position);
   const facts = {
     backend: backendOf(position),
-    ops: opsOf(position).join(", "),
+    declares: backends[columns.backend[position]].declared?.join(", "),
+    ops: opsOf("ops", position).join(", "),
+    "composed from others": opsOf("composed", position).join(", "),
     dtype: textOf("dtype", position),
     compared: elements != null && counted(elements, "value"),
-    "largest error": columns.ulp[position] != null && `${showUlp(columns.ulp[position])} ULP`,
+    "largest error": ulp != null && `${showUlp(ulp)} ULP`,
+    detects: detects != null && `a relative error of ${showDetects(detects)}`,
     mode: textOf("mode", position),
     "known failure": textOf("known", position),
+    "baseline → now": change?.what,
   };
   const given = Object.entries(facts).filter(([, value]) => value);
   return el("dl", {}, given.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 }
 
 function comparisonParts(check) {
-  const count = `${whole(check.wrong)} of ${counted(check.elements, "element")} wrong`;
   const [worst, ...others] = check.mismatches.map(bitDiff);
   return [
     part(
-      `${check.check} of ${check.output}: ${count}`,
-      check.cause && el("p", { class: "cause" }, "Likely cause: ", el("b", {}, check.cause)),
+      `The worst element of ${check.output}, by ${check.check}`,
       worst,
       others.length > 0 && el("details", {}, el("summary", {}, counted(others.length, "more element")), others),
     ),
@@ -43,43 +77,60 @@ function comparisonParts(check) {
   ];
 }
 
+const closingRow = (...content) => el("div", { class: "spread" }, span("", content), button("", closeCase, "Close"));
+
 function caseParts(position) {
-  const { source, checks = [] } = run.details[position] ?? {};
+  const { source, gist, checks = [] } = run.details[position] ?? {};
   const [message, rerun] = [textOf("message", position), textOf("rerun", position)];
-  const compared = checks.filter((check) => check.mismatches?.length);
-  const sweeps = run.sweeps.filter((sweep) => sweep.case === position);
-  const text = el("pre", {}, message);
-  const allShown = compared.length > 0 && compared.length === checks.length;
+  const sweepPart = (sweep) =>
+    part(
+      `Error against input: ${sweep.check}`,
+      sweep.binades.length > 0 && sweepChart(sweep, 610),
+      el("p", { class: "quiet" }, sweepFacts(sweep)),
+    );
   return [
-    el("div", { class: "spread" }, badge(outcomeOf(position)), button("", closeCase, "Close")),
-    el("h2", { class: "id" }, columns.id[position]),
+    closingRow(badge(outcomeOf(position)), changeMark(position)),
+    el("h2", { class: "id" }, breakable(columns.id[position])),
     caseFacts(position),
     rerun && commandBox(rerun),
-    message && !allShown && part("Message", text),
-    compared.map(comparisonParts),
-    sweeps.map((sweep) =>
-      part(
-        `ULP error against input: ${sweep.check}`,
-        sweep.binades.length > 0 && sweepChart(sweep),
-        el("p", { class: "quiet" }, sweepFacts(sweep)),
-      ),
-    ),
+    message && part("Message", el("pre", { class: "message" }, checks.length ? texts[gist] : message)),
+    checks.map(comparisonParts),
+    run.sweeps.filter((sweep) => sweep.case === position).map(sweepPart),
     texts[source] && part("Spec", el("pre", {}, texts[source])),
-    allShown && el("details", {}, el("summary", {}, "The message as text"), text),
+    checks.length > 0 && el("details", {}, el("summary", {}, "The whole message as text"), el("pre", {}, message)),
   ];
 }
 
-function showAddressedCase() {
-  const position = Number(location.hash.match(/^#case-(\d+)$/)?.[1]);
-  panel.hidden = !(position < caseCount);
-  if (panel.hidden) return;
-  panel.replaceChildren(el("div", {}, caseParts(position)));
+function goneParts(id, on, elsewhere) {
+  return [
+    closingRow(),
+    el("h2", { class: "id" }, breakable(id)),
+    el("p", { class: "caveat xfailed", role: "alert" }, `▲ This case is not in this report${on ? ` for ${on}` : ""}.`),
+    elsewhere.map((position) => el("p", {}, caseLink(position, `See it on ${backendOf(position)}`))),
+  ];
+}
+
+function showCase({ case: id = "", on = "" }) {
+  const name = id && `${id} ${on}`;
+  if (name === shownCase) return;
+  shownCase = name;
+  panel.hidden = !id;
+  shieldThePage();
+  if (!id) {
+    (opener?.isConnected ? opener : document.querySelector("main")).focus({ preventScroll: true });
+    return;
+  }
+  const namesakes = positions.filter((position) => columns.id[position] === id);
+  const position = namesakes.find((at) => !on || choiceOf(at).on === on);
+  panel.replaceChildren(el("div", {}, position == null ? goneParts(id, on, namesakes) : caseParts(position)));
   panel.scrollTop = 0;
   panel.focus();
 }
 
-// No element has this id, so the page stays where it is.
-const closeCase = () => location.replace("#-");
+// The keyboard must not wander through what the panel hides.
+function shieldThePage() {
+  for (const node of document.querySelectorAll("header, main")) node.inert = !panel.hidden && coversThePage.matches;
+}
 
-addEventListener("hashchange", showAddressedCase);
-addEventListener("keydown", (event) => event.key === "Escape" && !panel.hidden && closeCase());
+coversThePage.addEventListener("change", shieldThePage);
+addEventListener("keydown", (event) => event.key === "Escape" && closeCase());

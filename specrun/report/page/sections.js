@@ -1,93 +1,47 @@
-// The page from top to bottom.
-
-function outcomeCounts(backend) {
-  const counts = SEVERITY.map(() => 0);
-  for (let at = 0; at < caseCount; at++) if (backend == null || columns.backend[at] === backend) counts[ranks[at]]++;
-  return SEVERITY.map((outcome, rank) => [outcome, counts[rank]]).filter(([, count]) => count);
-}
-
-function backendCard(backend, index) {
-  const counts = outcomeCounts(index);
-  const facts = [
-    backend.hardware && (backend.simulated ? `simulated ${backend.hardware}` : backend.hardware),
-    backend.compute_capability && `compute capability ${backend.compute_capability.join(".")}`,
-    ...Object.entries(backend.versions).map((pair) => pair.join(" ")),
-    backend.threads && counted(backend.threads, "thread"),
-  ];
-  const count = ([outcome, number]) => {
-    const click = () => narrowTo({ backend: index, outcome });
-    return button(`count ${outcome}`, click, el("b", {}, `${OUTCOMES[outcome].sign} ${whole(number)}`), OUTCOMES[outcome].words);
-  };
-  return el(
-    "div",
-    { class: "card backend" },
-    el("h3", {}, backend.label),
-    el("p", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
-    el("div", { class: "stack" }, counts.map(([outcome, n]) => el("i", { class: outcome, style: `flex: ${n}` }))),
-    el("div", { class: "counts" }, counts.map(count)),
-  );
-}
-
-function verdict() {
-  const { header, comparison, groups } = run;
-  const failures = groups.reduce((sum, group) => sum + group.cases.length, 0);
-  const ran = caseCount - (Object.fromEntries(outcomeCounts()).skipped ?? 0);
-  if (comparison?.regressed) return ["failed", `Against the baseline: ${comparison.summary}`];
-  if (failures && !comparison) {
-    return ["failed", `${whole(failures)} of ${counted(ran, "case")} failed, in ${counted(groups.length, "distinct way")}`];
-  }
-  if (header.caveats.length || !ran) return ["xfailed", ran ? "Not everything was checked" : "Nothing was checked"];
-  if (comparison) return ["passed", `Against the baseline: ${comparison.summary}`];
-  return ["passed", `No ${run.knownGroups.length ? "unexpected " : ""}failure in ${counted(ran, "case")}`];
-}
-
-function summary() {
-  const { header } = run;
-  const [outcome, words] = verdict();
-  const facts = [
-    header.started && String(header.started).replace("T", " ").replace("+00:00", " UTC"),
-    `${header.seconds.toFixed(1)} s`,
-    header.seed != null && `seed ${header.seed}`,
-    header.shard && `shard ${header.shard.join("/")}`,
-    header.specrun && `specrun ${header.specrun}`,
-    header.python && `Python ${header.python}`,
-  ];
-  return el(
-    "section",
-    {},
-    el("h1", {}, span(`badge ${outcome}`, OUTCOMES[outcome].sign), words),
-    el("p", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
-    header.caveats.map((caveat) => el("p", { class: "caveat xfailed", role: "alert" }, `▲ ${caveat}`)),
-    el("div", { class: "grid" }, backends.map(backendCard)),
-  );
-}
+// The sections of the page, from top to bottom.
 
 function groupRow(group) {
   const [first] = group.cases;
   const outcome = outcomeOf(first);
   const face = `${OUTCOMES[outcome].sign} ${whole(group.cases.length)}`;
-  const count = button(`badge ${outcome}`, () => narrowTo({}, group), face);
+  const count = button(`badge ${outcome}`, () => narrowTo({ group: groupName(group) }), face);
   count.title = "List these cases";
-  const cause = el("a", { href: `#case-${first}` }, group.cause);
   const shared = group.shared.map((phrase) => span("chip", phrase));
-  return row(count, el("b", {}, group.subject), backends[group.backend].label, [cause, " ", shared]);
+  const cause = [caseLink(first, group.cause), newMark(group.cases), " ", shared];
+  return row(count, el("b", {}, group.subject), backends[group.backend].label, cause);
 }
 
-const groupsSection = (groups, size) =>
-  paged(groups, size, (page) => table("groups", ["Cases", "Op", "Backend", "What goes wrong"], page.map(groupRow)));
+function groupsSection(groups, size, heading) {
+  const newFirst = groups.toSorted((a, b) => b.cases.some(isNewFailure) - a.cases.some(isNewFailure));
+  const build = (page) => table("groups stacked", ["Cases", "Op", "Backend", heading], page.map(groupRow));
+  return paged(newFirst, size, build);
+}
 
 function changesSection({ circumstances, kinds }) {
   const line = ([place, what]) =>
-    typeof place === "string" ? row(span("id", place), what) : row([caseLink(place), ` on ${backendOf(place)}`], what);
-  const kind = ({ name, regression, changes }) =>
-    el(
+    row(typeof place === "string" ? span("id", breakable(place)) : [caseLink(place), ` on ${backendOf(place)}`], what);
+  function kind({ name, tone, changes: found }) {
+    const isNews = tone !== "skipped";
+    return el(
       "details",
-      { open: regression },
-      el("summary", {}, el("b", {}, `${regression ? "✕ " : ""}${name}`), ` ${whole(changes.length)}`),
-      paged(changes, 10, (page) => table("changes", ["Case", "Baseline → now"], page.map(line))),
+      { open: isNews },
+      el("summary", {}, span(`badge ${tone}`, isNews && `${OUTCOMES[tone].sign} `, name), ` ${whole(found.length)}`),
+      paged(found, 10, (page) => table("changes stacked", ["Case", "Baseline → now"], page.map(line))),
     );
+  }
   const differences = circumstances.map((text) => el("p", { class: "quiet" }, text));
-  return [differences, kinds.length ? kinds.map(kind) : el("p", { class: "card empty" }, "Nothing has changed.")];
+  return [differences, kinds.length ? kinds.map(kind) : emptyCard("Nothing has changed.")];
+}
+
+function sharpnessSection() {
+  function line(position) {
+    const note = textOf("note", position);
+    const name = [caseLink(position), note && el("div", { class: "note" }, note)];
+    return row(el("b", {}, showDetects(columns.detects[position])), name, backendOf(position));
+  }
+  const words = "A pass would have failed with a uniform relative error of this size. The least sharp come first.";
+  const build = (page) => table("cases stacked", ["Detects", "Case", "Backend"], page.map(line));
+  return [el("p", { class: "quiet" }, words), paged(bluntestFirst, 5, build)];
 }
 
 // Special values, which leave most binades empty, make no curve.
@@ -98,21 +52,21 @@ function isCurve({ binades }) {
 
 function sweepsSection(sweeps) {
   const sorted = sweeps.toSorted((a, b) => (b.wrong > 0) - (a.wrong > 0) || b.max_ulp - a.max_ulp);
-  const link = (sweep) =>
-    el("a", { class: "id", href: `#case-${sweep.case}` }, columns.id[sweep.case].replace(/^.*?::/, ""));
+  const name = (sweep) => caseLink(sweep.case, span("id", breakable(columns.id[sweep.case].replace(/^.*?::/, ""))));
   const figure = (sweep) =>
     el(
       "figure",
       {},
-      el("figcaption", {}, badge(outcomeOf(sweep.case)), " ", el("b", {}, backendOf(sweep.case)), " ", link(sweep)),
-      sweepChart(sweep, 560, 160),
+      el("figcaption", {}, badge(outcomeOf(sweep.case)), " ", el("b", {}, backendOf(sweep.case)), " ", name(sweep)),
+      sweepChart(sweep, 580),
       el("p", { class: "quiet" }, sweepFacts(sweep)),
     );
   const holder = el("div");
   function show(text) {
     const words = text.toLowerCase().split(/\s+/);
     const found = sorted.filter((x) => words.every((word) => `${lowerIds[x.case]} ${backendOf(x.case)}`.includes(word)));
-    holder.replaceChildren(paged(found, 4, (page) => el("div", { class: "sweeps" }, page.map(figure))));
+    const build = (page) => el("div", { class: "sweeps" }, page.map(figure));
+    holder.replaceChildren(found.length ? paged(found, 4, build) : emptyCard("No sweep matches."));
   }
   show("");
   const words = "Find a sweep";
@@ -126,31 +80,50 @@ function probeSection(probes) {
     row(el("b", {}, all[index - 1]?.topic === finding.topic ? "" : finding.topic), finding.subject, finding.text);
   return probes.map((probe) => [
     el("h3", {}, probe.title),
-    el("div", { class: "card scroll" }, table("probe", ["Topic", "Subject", "Finding"], probe.findings.map(line))),
+    el("div", { class: "card scroll" }, table("probe stacked", ["Topic", "Subject", "Finding"], probe.findings.map(line))),
   ]);
 }
 
 function buildPage() {
+  const { failures, inconclusive, known } = run.groups;
   const charted = run.sweeps.filter(isCurve);
   const sections = [
     run.comparison && ["changes", "Changes", changesSection(run.comparison)],
-    run.groups.length && ["failures", "Failures", groupsSection(run.groups, 8)],
-    run.knownGroups.length && ["known", "Known failures", groupsSection(run.knownGroups, 5)],
-    opNames.length && ["matrix", "Matrix", matrixSection()],
+    failures.length && ["failures", "Failures", groupsSection(failures, 8, "What goes wrong")],
+    inconclusive.length && ["inconclusive", "Inconclusive", groupsSection(inconclusive, 5, "Why")],
+    known.length && ["known", "Known failures", groupsSection(known, 5, "What goes wrong")],
+    rowNames.length && ["matrix", "Matrix", matrixSection()],
+    bluntestFirst.length && ["sharpness", "Sharpness", sharpnessSection()],
     charted.length && ["sweeps", "Sweeps", sweepsSection(charted)],
     run.probes.length && ["probe", "Probe", probeSection(run.probes)],
     caseCount && ["cases", "Cases", casesSection()],
   ].filter(Boolean);
-  document.querySelector("nav").append(...sections.map(([id, title]) => el("a", { href: `#${id}` }, title)));
+  document.querySelector("nav").append(...sections.map(([id, title]) => sectionLink(id, title)));
   const body = sections.map(([id, title, content]) => el("section", { id }, el("h2", {}, title), content));
   const onlyProbes = run.probes.length > 0 && backends.length === 0;
   filled(document.querySelector("main"), {}, [!onlyProbes && summary(), body]);
 }
 
-document.getElementById("theme").addEventListener("click", () => {
+// A sandboxed frame has no storage, and throws when it is asked for it.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+function keepTheme() {
   const { style } = document.documentElement;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = isDark ? "light" : "dark";
-});
+  style.colorScheme = withStorage((storage) => storage.getItem("specrun-theme")) ?? "";
+  document.getElementById("theme").addEventListener("click", () => {
+    const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    style.colorScheme = isDark ? "light" : "dark";
+    withStorage((storage) => storage.setItem("specrun-theme", style.colorScheme));
+  });
+}
+
+keepTheme();
 buildPage();
-showAddressedCase();
+showChosen();
+returnToChosenSection();
