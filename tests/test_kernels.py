@@ -8,7 +8,6 @@ from support import cli, kernels, run_one, write_spec
 import specrun
 from specrun.backends.registry import load_backend
 from specrun.report.reach import unreached_kernels
-from specrun.tensors.independence import origin_of
 
 ROWS = """
 inputs:
@@ -122,17 +121,6 @@ def test_assert_accurate_takes_plain_values_options_and_several_outputs():
         specrun.assert_accurate(x.float().exp(), "exp(x)", x=x)
     with pytest.raises(specrun.UsageError, match="did you mean 'exp'"):
         specrun.assert_accurate(x, "expp(x)", x=x)
-
-
-def test_assert_accurate_does_not_take_ordered_data_for_random():
-    x = np.sort(normal(2, 20000))
-
-    periodic = np.tile(np.array([1, 1, -1, -1], np.float32), 5000) + normal(20000) / 10
-    assert [origin_of(data) for data in (x, x.T, periodic, np.ones(99), normal(64, 300))] == [
-        *["other"] * 3,
-        "constant",
-        "random",
-    ]
 
 
 def test_assert_accurate_does_not_pass_what_it_cannot_judge():

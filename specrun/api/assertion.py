@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from specrun.api.verdict import OPTIONS, assert_outputs
+from specrun.api.verdict import OPTIONS, Accuracy, assert_outputs
 from specrun.backends.foreign import host_array
 from specrun.errors import InvalidValueError, UsageError
 from specrun.numerics.environment import own_arithmetic
@@ -14,7 +14,7 @@ from specrun.spec.matrix import Combination
 from specrun.spec.nodes import LocatedError
 
 
-def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> None:
+def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> Accuracy:
     """Raise `AssertionError` unless `got` is what a correct implementation of `compute` can give on these inputs.
 
     `got` is an array of NumPy, torch or JAX, or a tuple of them for several outputs. The keywords are the arrays and

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,18 +11,18 @@ import numpy as np
 from specrun.checks.base import Arguments, Check, Subject, TensorWriter
 from specrun.checks.causes import likely_cause
 from specrun.checks.error_statistics import ErrorStatistics, measure_stretch, with_statistics
-from specrun.checks.fingerprint import narrowing_found
-from specrun.checks.measurement import UNDECIDED, Measurement, admitted, in_sigmas, measure
+from specrun.checks.measurement import UNDECIDED, admitted
 from specrun.checks.mismatches import Index, mismatch
 from specrun.checks.scripting import Failure
+from specrun.checks.sharpness import blind_spot, loss_of_precision, remark
+from specrun.checks.standard import deciding, final_estimate
 from specrun.checks.streaming import Streaming, Stretch
 from specrun.checks.trial import Trial
 from specrun.checks.verdict import Verdict
 from specrun.numerics.convert import show_value, widen
-from specrun.numerics.estimate import SIGMAS, Estimate
-from specrun.numerics.formats import DTYPES, FLOAT64, FloatFormat, ieee_format
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import DTYPES, FLOAT64, Array, FloatFormat, ieee_format
 from specrun.numerics.modes import Rules
-from specrun.numerics.rounding import spacing
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Accurate(Check):
     accumulator: FloatFormat | None = None
     wide_intermediates: bool = False
     subnormals: Any = None
-    transforms: bool | None = None
+    algorithm: str | None = None
 
     @classmethod
     def read(cls, arguments: Arguments, subject: Subject | None = None) -> Self:
@@ -45,7 +46,7 @@ class Accurate(Check):
             _read_accumulator(accumulator) if accumulator else None,
             intermediates is not None,
             subnormals.choice(("keep", "flush", "either"), "rule for subnormals") if subnormals else None,
-            algorithm.choice(("direct", "transform"), "algorithm") == "transform" if algorithm else None,
+            algorithm.choice(("direct", "transform", "pairwise"), "algorithm") if algorithm else None,
         )
 
     def to_spec(self, write_tensor: TensorWriter) -> Any:
@@ -54,15 +55,12 @@ class Accurate(Check):
             "accumulator": self.accumulator and _write_accumulator(self.accumulator),
             "intermediates": "float32" if self.wide_intermediates else None,
             "subnormals": self.subnormals,
-            "algorithm": {True: "transform", False: "direct", None: None}[self.transforms],
+            "algorithm": self.algorithm,
         }
 
     def to_assertion(self, failure: Failure) -> list[str]:
-        estimate, index = failure.trial.estimate(failure.output, self.rules(failure.trial)), failure.index
+        estimate, index = final_estimate(failure.trial, failure.output, self.rules(failure.trial)), failure.index
         want, allowed = estimate.value[index], np.broadcast_to(estimate.radius(), estimate.value.shape)[index]
-        if estimate.sigma is not None:
-            sigma = np.broadcast_to(estimate.sigma, estimate.value.shape)[index]
-            allowed = np.fmin(allowed, SIGMAS * sigma + spacing(np.abs(np.array([want])), failure.dtype.format)[0])
         return failure.asserting(*failure.nearness(want, allowed))
 
     def rules(self, trial: Trial) -> Rules:
@@ -71,8 +69,10 @@ class Accurate(Check):
         precise = (self.ulp is not None and self.ulp < 1) or any(
             dtype.real is FLOAT64 for step in program.all_steps() for dtype, _ in step.result_types
         )
-        options = self.ulp, self.accumulator, self.wide_intermediates, self.subnormals, self.transforms
-        return Rules(trial.traits, trial.call.mode.precision, *options, precise=precise)
+        options = self.ulp, self.accumulator, self.wide_intermediates, self.subnormals
+        transforms = None if self.algorithm is None else self.algorithm == "transform"
+        pairwise = self.algorithm == "pairwise"
+        return Rules(trial.traits, trial.call.mode.precision, *options, transforms, pairwise=pairwise, precise=precise)
 
     def measure(self, stretch: Stretch, output: str) -> Sequence[ErrorStatistics]:
         return measure_stretch(stretch, output, self.rules, self._outside_intervals)
@@ -93,59 +93,34 @@ class Accurate(Check):
 
     def _judge_whole(self, trial: Trial, output: str, rules: Rules) -> Verdict:
         got = trial.outputs[output]
-        estimate = trial.estimate(output, rules)
-        found = measure(got, estimate)
-        details: dict[str, Any] = {
-            "test": estimate.test,
-            "margin": found.margin,
-            "undecided": found.undecided / max(got.size, 1),
-        }
-        statistical = {"test": "statistical", "margin": max(found.rms_sigmas, found.most_sigmas / SIGMAS)}
-        if found.outside is not None:
-            headline, wrong = f"are outside what the {estimate.test} rule admits", found.outside
-        elif fault := _statistical_fault(found):
-            sigmas = in_sigmas(widen(got), estimate, np.abs(widen(got) - estimate.value))
-            headline, wrong = fault, np.isfinite(sigmas) & (sigmas > (SIGMAS if found.most_sigmas > SIGMAS else 1))
-            details |= statistical
-        elif found.sampled and (fingerprint := narrowing_found(trial, output, estimate, rules)):
-            headline, wrong = fingerprint.headline, fingerprint.closer
-            details |= {"test": "fingerprint", "margin": 2 * fingerprint.slope, "cause": fingerprint.cause}
-        else:
-            details |= statistical if found.sampled else {}
-            if found.undecided > got.size / 2:
-                return Verdict("inconclusive", UNDECIDED, details=details)
-            return Verdict("passed", "", got.size, 0, found.max_ulp, details)
-        cause = details.pop("cause", None) or likely_cause(trial, output, wrong, rules)
-        return mismatch(
-            trial,
-            output,
-            wrong,
-            estimate.value,
-            headline,
-            note=lambda i: _admitted(estimate, i),
-            cause=cause,
-            **details,
-        )
+        standard, found, objection = deciding(trial, output, rules)
+        estimate, undecided = standard.estimate, standard.undecided(found)
+        details: dict[str, Any] = {"test": objection.test, "margin": objection.margin, "undecided": undecided}
+        if objection.wrong is not None:
+            cause, note = likely_cause(trial, output, objection.wrong, rules), partial(_admitted, estimate)
+            details["severity"] = None if standard.statistics is None else _shares_used(got, estimate)
+            return mismatch(
+                trial, output, objection.wrong, estimate.value, objection.headline, note=note, cause=cause, **details
+            )
+        if undecided > 0.5:
+            return Verdict("inconclusive", f"{UNDECIDED}: {loss_of_precision(trial, rules)}", details=details)
+        if not standard.is_sharp(found) and (passing := blind_spot(estimate, rules, standard.passes)):
+            return Verdict(
+                "inconclusive", f"{passing} would pass too: {loss_of_precision(trial, rules)}", details=details
+            )
+        detects = standard.detects if math.isfinite(standard.detects) else None
+        return Verdict("passed", remark(estimate, trial), got.size, 0, found.max_ulp, details, detects)
 
 
-def _statistical_fault(found: Measurement) -> str | None:
-    if found.most_sigmas > SIGMAS:
-        return (
-            f"are over {SIGMAS:g} σ off, where σ is the error of a correct sum; the worst is {found.most_sigmas:.3g} σ"
-        )
-    # The rms of a few elements scatters as one element does.
-    if found.rms_sigmas > 1 + (SIGMAS - 1) / math.sqrt(max(found.sampled, 1)):
-        return f"are over 1 σ off, where σ is the error of a correct sum; the rms is {found.rms_sigmas:.3g} σ"
-    return None
+def _shares_used(got: Array, estimate: Estimate) -> Array:
+    """After a sum, the elements that are most ULPs off are merely those nearest to zero."""
+    return np.asarray(np.nan_to_num(np.abs(widen(got) - estimate.value) / estimate.radius(), nan=np.inf))
 
 
 def _admitted(estimate: Estimate, index: Index) -> str:
     low, high = estimate.low[index], estimate.high[index]
     span = "only NaN" if np.isnan(low) else show_value(low) if low == high else f"{low:.10g} to {high:.10g}"
-    sigma = (
-        "" if estimate.sigma is None else f"; σ = {np.broadcast_to(estimate.sigma, estimate.value.shape)[index]:.3g}"
-    )
-    return f"the exact value is {show_value(estimate.value[index])}; admitted: {span}{sigma}"
+    return f"the exact value is {show_value(estimate.value[index])}; admitted: {span}"
 
 
 def _read_accumulator(arguments: Arguments) -> FloatFormat:

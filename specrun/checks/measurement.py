@@ -9,9 +9,10 @@ import numpy as np
 
 from specrun.checks.streaming import Scale
 from specrun.numerics.blocks import BLOCK, over_blocks
+from specrun.numerics.choices import Choices
 from specrun.numerics.convert import to_pairs, widen
-from specrun.numerics.estimate import SIGMAS, Estimate
-from specrun.numerics.formats import FLOAT64, Array, Shape
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import Array, Shape
 from specrun.numerics.rounding import spacing
 from specrun.numerics.ulp import distance, ulp_error
 
@@ -45,16 +46,9 @@ class Measurement:
     outside: Array | None = None
     """Where the result is not admitted, if anywhere."""
     undecided: int = 0
+    unbounded: int = 0
     margin: float = 0.0
     max_ulp: float = 0.0
-    most_sigmas: float = 0.0
-    """The largest error in units of σ, among the `sampled` elements that have one."""
-    sum_of_squares: float = 0.0
-    sampled: int = 0
-
-    @property
-    def rms_sigmas(self) -> float:
-        return math.sqrt(self.sum_of_squares / max(self.sampled, 1))
 
 
 def admitted(got: Array, estimate: Estimate) -> Array:
@@ -85,8 +79,6 @@ def measure_elements(got: Array, estimate: Estimate, scale: Scale) -> Elements:
     if not (all_finite := math.isfinite(ulps.max(initial=0.0) + reach.max(initial=0.0))):
         ulps = ulp_error(got, estimate.value, estimate.dtype)
         used = ulps * step / reach
-    if estimate.sigma is not None:
-        reach = np.fmin(reach, SIGMAS * estimate.sigma + step)
     is_sharp = all_finite and not (reach > size).any()
     return Elements(inside, ulps, unbounded if is_sharp else undecided(estimate, reach, scale), unbounded, used)
 
@@ -98,6 +90,9 @@ def flattened(estimate: Estimate, shape: Shape) -> Estimate:
 
 def measure(got: Array, estimate: Estimate) -> Measurement:
     """For a whole stored output."""
+    if isinstance(estimate, Choices):
+        right = estimate.admits(widen(got))
+        return Measurement(None if right.all() else ~right)
     flat, whole = got.reshape(-1), flattened(estimate, got.shape)
     if flat.size <= BLOCK:
         found = _measure_block(flat, whole, partial(typical_size, whole))
@@ -109,29 +104,22 @@ def measure(got: Array, estimate: Estimate) -> Measurement:
     return Measurement(
         outside=None if is_right else ~admitted(widen(flat), whole).reshape(got.shape),
         undecided=sum(part.undecided for part in parts),
+        unbounded=sum(part.unbounded for part in parts),
         margin=max(part.margin for part in parts),
         max_ulp=max(part.max_ulp for part in parts),
-        most_sigmas=max(part.most_sigmas for part in parts),
-        sum_of_squares=sum(part.sum_of_squares for part in parts),
-        sampled=sum(part.sampled for part in parts),
     )
 
 
 def _measure_block(got: Array, estimate: Estimate, scale: Scale) -> Measurement:
     wide = widen(got)
     elements = measure_elements(wide, estimate, scale)
-    found = Measurement(
+    return Measurement(
         outside=None if elements.admitted.all() else ~elements.admitted,
         undecided=int(np.count_nonzero(elements.undecided)),
+        unbounded=int(np.count_nonzero(elements.unbounded)),
         margin=elements.margin(),
         max_ulp=float(elements.ulps.max(initial=0.0, where=~elements.unbounded if elements.unbounded.any() else True)),
     )
-    if estimate.sigma is not None and estimate.dtype.inexact:
-        sigmas = in_sigmas(wide, estimate, np.abs(wide - estimate.value))
-        known = sigmas if np.isfinite(sigmas.max(initial=0.0)) else sigmas[np.isfinite(sigmas)]
-        found.most_sigmas, found.sum_of_squares = float(known.max(initial=0.0)), float(np.einsum("i,i", known, known))
-        found.sampled = known.size
-    return found
 
 
 def undecided(part: Estimate, reach: Array, scale: Scale) -> Array:
@@ -142,14 +130,6 @@ def undecided(part: Estimate, reach: Array, scale: Scale) -> Array:
         edge = part.dtype.format.largest / 2
         vague &= ~((part.low >= edge) | (part.high <= -edge))
     return vague & (reach > scale()) if vague.any() else vague
-
-
-def in_sigmas(got: Array, estimate: Estimate, error: Array) -> Array:
-    """The error from the exact value to the interval that rounds to a wide result; not finite where σ says nothing."""
-    assert estimate.sigma is not None
-    # A float64 value has been rounded as the result has, and so has each part of a complex one.
-    halves = (1.0 if estimate.dtype.real is FLOAT64 else 0.5) * (1.5 if estimate.dtype.kind == "complex" else 1.0)
-    return np.asarray(np.maximum(error - halves * spacing(np.abs(got), estimate.dtype.format), 0.0) / estimate.sigma)
 
 
 def typical_size(flat: Estimate) -> float:

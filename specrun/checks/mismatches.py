@@ -13,7 +13,7 @@ from specrun.numerics.ulp import ulp_error
 
 SHOWN = 4
 MAP_CELLS = 32
-_LISTED_INPUT_ELEMENTS = 12
+_LISTED_INPUTS, _LISTED_INPUT_ELEMENTS = 8, 12
 Index = tuple[int, ...]
 
 
@@ -26,13 +26,17 @@ def mismatch(
     *,
     note: Callable[[Index], str] | None = None,
     cause: str | None = None,
+    severity: Array | None = None,
     **details: Any,
 ) -> Verdict:
-    """`headline` completes "N of M elements ...". `want` is wide, and `note` adds a line for one element."""
+    """`headline` completes "N of M elements ...". `want` is wide, and `note` adds a line for one element.
+
+    The elements with the highest `severity` are shown, by default those that are most ULPs off.
+    """
     got = trial.outputs[output]
     errors = ulp_error(widen(got), want, dtype_of(got))
     places = np.flatnonzero(wrong)
-    worst = places[np.argsort(-errors.reshape(-1)[places], kind="stable")[:SHOWN]]
+    worst = places[np.argsort(-(errors if severity is None else severity).reshape(-1)[places], kind="stable")[:SHOWN]]
     shown: list[dict[str, Any]] = []
     for place in worst:
         index = tuple(map(int, np.unravel_index(place, got.shape)))
@@ -50,7 +54,7 @@ def mismatch(
     for entry in shown:
         lines += lines_of(entry)
     if not shown[0]["inputs"]:
-        lines += [f"input {x.name} = {_summary(x.values)}" for x in trial.call.inputs]
+        lines += [f"input {x.name} = {_summary(x.values)}" for x in trial.call.inputs[:_LISTED_INPUTS]]
     details |= {"mismatches": shown, "shape": list(got.shape), "error_map": error_map(wrong), "cause": cause}
     return Verdict("failed", "\n".join(lines), got.size, places.size, float(errors.max()), details, headline=headline)
 

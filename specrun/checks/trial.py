@@ -7,7 +7,9 @@ from specrun.errors import ContractError, InvalidValueError
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array, type_of
 from specrun.numerics.modes import Rules, Traits
+from specrun.numerics.witnesses import Panel
 from specrun.program import oracle
+from specrun.program.witnessing import Witnessed, witnessed
 
 PRECISE, QUICK = Rules(), Rules(precise=False)
 
@@ -28,6 +30,7 @@ class Trial:
     """The first `each` input of a sweep that is judged at once."""
     _references: dict[Rules, list[Array]] = field(default_factory=dict)
     _estimates: dict[Rules, list[Estimate]] = field(default_factory=dict)
+    _witnessed: dict[tuple[Rules, Panel], list[Witnessed]] = field(default_factory=dict)
 
     def reference(self, output: str, rules: Rules = PRECISE) -> Array:
         """The oracle's value, wide and not yet rounded."""
@@ -40,6 +43,14 @@ class Trial:
         program = self.call.program
         if (found := self._estimates.get(rules)) is None:
             found = self._estimates[rules] = oracle.estimates(program, [x.estimate() for x in self.call.inputs], rules)
+        return found[program.output_names.index(output)]
+
+    def witnessed(self, output: str, rules: Rules, panel: Panel) -> Witnessed:
+        """The interval that the panel's witnesses leave, and their results."""
+        program = self.call.program
+        if (found := self._witnessed.get((rules, panel))) is None:
+            inputs = [x.estimate() for x in self.call.inputs]
+            found = self._witnessed[rules, panel] = witnessed(program, inputs, rules, panel)
         return found[program.output_names.index(output)]
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -10,11 +9,7 @@ from specrun.numerics.blocks import blockwise
 from specrun.numerics.convert import from_pairs, to_pairs
 from specrun.numerics.formats import FLOAT64, Array, DType, FloatFormat
 from specrun.numerics.modes import Rules
-from specrun.numerics.rounding import round_away_to, round_to, spacing, truncate_to
-
-Origin = Literal["random", "constant", "other"]
-SIGMAS = 4.0
-"""How many standard deviations one element may be off."""
+from specrun.numerics.rounding import round_away_to, round_to, truncate_to
 
 
 @dataclass(slots=True)
@@ -27,15 +22,12 @@ class Estimate:
     high: Array
     may_be_nan: Array | None = None
     """Where NaN is right as well as the interval."""
-    sigma: Array | None = None
-    """The scale of a correct result's error before its last rounding. Known only for sums of random data."""
-    origin: Origin = "other"
     test: str = "exact"
     """The rule that set the interval."""
 
     @classmethod
-    def exactly(cls, dtype: DType, value: Array, origin: Origin = "other") -> Estimate:
-        return cls(dtype, value, value, value, origin=origin)
+    def exactly(cls, dtype: DType, value: Array) -> Estimate:
+        return cls(dtype, value, value, value)
 
     @classmethod
     def within(cls, dtype: DType, value: Array, radius: Array, test: str) -> Estimate:
@@ -64,22 +56,39 @@ class Estimate:
             reach = np.where(self.may_be_nan & ~np.isnan(self.value), np.inf, reach)
         return np.asarray(reach)
 
-    def deviation(self) -> Array:
-        """The scale of the error that the next op sees, the rounding to the dtype included."""
-        if self.sigma is None:
-            return self.radius()
-        size, form = np.abs(self.value), self.dtype.format
-        may_overflow = size + SIGMAS * self.sigma > form.largest
-        scale = np.where(may_overflow, np.inf, np.hypot(self.sigma, spacing(size, form) / 2))
-        return np.asarray(np.fmin(scale, self.radius()))
+    def open_ended(self) -> Array:
+        """Where infinity or NaN is one of several admitted results."""
+        doubt = (np.isinf(self.low) | np.isinf(self.high)) & (self.low != self.high)
+        return np.asarray(doubt if self.may_be_nan is None else doubt | self.may_be_nan)
+
+    def without_error(self) -> Estimate:
+        """The exact value alone, except where the interval is open-ended."""
+        if self.certain or not (self.dtype.inexact and (keep := self.open_ended()).any()):
+            return Estimate.exactly(self.dtype, self.value)
+        return replace(self, low=np.where(keep, self.low, self.value), high=np.where(keep, self.high, self.value))
+
+    def cut_to(self, other: Estimate, where: Array) -> Estimate:
+        """At these places, admitting only what the other admits too."""
+        if self.dtype.kind == "complex":
+            low = from_pairs(np.maximum(to_pairs(self.low), to_pairs(other.low)))
+            high = from_pairs(np.minimum(to_pairs(self.high), to_pairs(other.high)))
+        else:
+            low, high = np.asarray(np.maximum(self.low, other.low)), np.asarray(np.minimum(self.high, other.high))
+        if not where.all():
+            low, high = np.where(where, low, self.low), np.where(where, high, self.high)
+        may_be_nan = None
+        if self.may_be_nan is not None:
+            may_be_nan = self.may_be_nan & (~where if other.may_be_nan is None else ~where | other.may_be_nan)
+        result = Estimate(self.dtype, self.value, low, high, test=self.test)
+        return result if may_be_nan is None else result.or_nan(np.asarray(may_be_nan))
 
     def moved(self, move: Callable[[Array], Array]) -> Estimate:
         """After an op that only rearranges elements."""
         value = move(self.value)
         low = value if self.low is self.value else move(self.low)
         high = low if self.high is self.low else move(self.high)
-        may_be_nan, sigma = (None if part is None else move(part) for part in (self.may_be_nan, self.sigma))
-        return Estimate(self.dtype, value, low, high, may_be_nan, sigma, self.origin, self.test)
+        may_be_nan = None if self.may_be_nan is None else move(self.may_be_nan)
+        return Estimate(self.dtype, value, low, high, may_be_nan, self.test)
 
     def widened(self, radius: Array, test: str) -> Estimate:
         """With both ends moved outward. Where the value is infinite or NaN, the radius is ignored."""
@@ -89,7 +98,7 @@ class Estimate:
             unbounded, radius = ~finite & np.isfinite(self.value), np.where(finite, radius, 0.0)
         step = radius * (1 + 1j) if self.dtype.kind == "complex" else radius
         low, high = np.asarray(self.low - step), np.asarray(self.high + step)
-        wider = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.sigma, self.origin, test)
+        wider = Estimate(self.dtype, self.value, low, high, self.may_be_nan, test)
         return wider if unbounded is None else wider.unbounded(unbounded)
 
     def unbounded(self, where: Array) -> Estimate:
@@ -100,9 +109,8 @@ class Estimate:
             least, most = np.array(self.dtype.limits, self.dtype.wide)
             return replace(self, low=np.where(where, least, self.low), high=np.where(where, most, self.high))
         far = complex(np.inf, np.inf) if self.dtype.kind == "complex" else np.inf
-        sigma = None if self.sigma is None else np.where(where, np.inf, self.sigma)
         low, high = np.where(where, -far, self.low), np.where(where, far, self.high)
-        return replace(self, low=low, high=high, sigma=sigma).or_nan(where)
+        return replace(self, low=low, high=high).or_nan(where)
 
     def or_nan(self, where: Array) -> Estimate:
         if not where.any():
@@ -139,7 +147,7 @@ class Estimate:
             return [np.asarray(np.minimum(low, wide_low)), np.asarray(np.maximum(high, wide_high))]
 
         low, high = blockwise(ends, self.low, self.high)
-        result = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.sigma, self.origin, self.test)
+        result = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.test)
         if not form.has_nan:
             return result.unbounded(np.isnan(self.low))
         if not form.signed:
@@ -167,8 +175,6 @@ class Estimate:
             return self
         zero = np.copysign(0.0, self.value)
         result = self.including(np.where(reaches, zero, np.nan))
-        if self.sigma is not None:
-            result.sigma = self.sigma + tiny * reaches
         if surely:
             inside = (self.low > -tiny) & (self.high < tiny)
             result.value, result.low, result.high = (
@@ -184,13 +190,4 @@ class Estimate:
                 real = real.including(truncate_to(end, form)).including(round_away_to(end, form))
             return real
 
-        result = self.by_parts(either_way)
-        if self.sigma is not None:
-            result.sigma = np.hypot(self.sigma, spacing(np.abs(self.value), form))
-        return result
-
-
-def joint_origin(*operands: Estimate | None) -> Origin:
-    """Random if all operands are random or constant, and some are random."""
-    origins = {operand.origin for operand in operands if operand is not None}
-    return "other" if "other" in origins else "random" if "random" in origins else "constant"
+        return self.by_parts(either_way)

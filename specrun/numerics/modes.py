@@ -32,6 +32,8 @@ class Rules:
     wide_intermediates: bool = False
     subnormals: Literal["keep", "flush", "either"] | None = None
     transforms: bool | None = None
+    pairwise: bool = False
+    """Sums must be as good as those of a tree."""
     precise: bool = True
     """Values must round as the exact ones do. Otherwise plain float64 arithmetic will do."""
     narrowing: FloatFormat | None = None
@@ -47,6 +49,12 @@ class Rules:
         if self.subnormals is None:
             return dtype.real.name in self.traits.flushes
         return dtype.inexact and self.subnormals != "keep"
+
+    def stated_ulps(self, op: str) -> float | None:
+        """The budget that the check gives in place of an op's own. It does not reach into derived steps."""
+        if self.ulp is None or self.derived:
+            return None
+        return self.ulp if self.ulp >= 1 else 0.0
 
     def accumulator_for(self, dtype: DType) -> FloatFormat:
         """The narrowest format in which terms of this dtype may be summed."""

@@ -106,7 +106,7 @@ class _Chain:
         """`total += a @ b` for stacks of matrices, a tile of the result at a time."""
         # NumPy's loops are fast along the last axis only, so the longest of the result's axes goes there.
         order = np.argsort(total.shape, kind="stable")
-        tiled = total.transpose(order)
+        tiled = total.transpose(order.tolist())
         left, right = (
             x.transpose(0, *(order + 1)) for x in (np.moveaxis(a, 2, 0)[..., None], np.moveaxis(b, 1, 0)[:, :, None])
         )

@@ -89,6 +89,8 @@ def plain_log_add(a: Symbol, b: Symbol | float = 0.0) -> Symbol:
 
 
 class _Gelu(Elementwise):
+    other_form = "approximate"
+
     def formula_at(self, site: Site) -> mpfr.Formula:
         return _gelu_by_tanh if site["approximate"] else _gelu_by_erf
 

@@ -1,12 +1,15 @@
 """Ops that change no exact value, and say where a correct implementation may lose precision."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import Array, DType, TensorType
+from specrun.numerics.formats import FLOAT32, FLOAT64, Array, DType, TensorType
 from specrun.numerics.modes import working_format
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, Gradients, Op, Site, common_dtype, with_dtype
 from specrun.ops.parameters import Parameter
@@ -30,6 +33,20 @@ class MayCast(Op):
     def bound(self, site: Site, x: Estimate) -> Estimate:
         x = with_dtype(x.flushed(site.rules), site.dtype)
         return replace(x, test="correct rounding" if x.test == "exact" else x.test).rounded(site.rules)
+
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        # A number has one error when it is rounded, and no scatter.
+        return panel.rounded(x, site.dtype.format, dithers=False) if x.size == 1 and self._narrows(site) else x
+
+    def rounds(self, site: Site, operands: Sequence[Any]) -> bool:
+        return self._narrows(site) and operands[0].size != 1
+
+    def _narrows(self, site: Site) -> bool:
+        source, target = site.operands[0].dtype.format, site.dtype.format
+        return bool(target.mantissa_bits < source.mantissa_bits or target.smallest > source.smallest)
+
+    def number_dtype(self, position: int, operands: Sequence[TensorType | None], **attributes: Any) -> DType:
+        return FLOAT32 if attributes["dtype"].bits < 32 else FLOAT64
 
     def decompose(self, x: Symbol, dtype: DType) -> Symbol:
         return as_dtype(x, dtype)
@@ -60,6 +77,15 @@ class MayRound(Op):
         radius = np.where(np.isfinite(size), np.minimum(size * form.unit_roundoff + form.smallest / 2, size), 0.0)
         return x.widened(radius, "ulp budget").rounded(site.rules)
 
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        if site["dtype"] is site.dtype:
+            # The step that made it has rounded it so already.
+            return x
+        return panel.rounded(x, (site["dtype"] or site.dtype).format)
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        return False
+
     def decompose(self, x: Symbol, dtype: DType | None) -> Symbol:
         return x
 
@@ -87,6 +113,12 @@ class MayCancel(Op):
 
     def bound(self, site: Site, x: Estimate, size: Estimate) -> Estimate:
         return x.widened(self.radius(site, size.value), x.test)
+
+    def witness(self, site: Site, panel: Panel, x: Stack, size: Stack) -> Stack:
+        return panel.within(x, self.radius(site, size[0]))
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        return False
 
     def decompose(self, x: Symbol, size: Symbol) -> Symbol:
         return x

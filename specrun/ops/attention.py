@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from specrun.numerics.estimate import SIGMAS, Estimate
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import BOOL, Array, TensorType
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, Gradients, Op, Site, broadcasts_to, common_dtype, require
@@ -61,7 +61,7 @@ def _weigh(site: Site, q: Array, k: Array, mask: Array | None) -> tuple[Array, E
 
 
 class Attention(Composite):
-    name, family, has_own_sigma = "attention", "product", True
+    name, family = "attention", "product"
     product = Product.MATMUL
     summary = "softmax(q kᵀ · scale) v; consecutive query heads share a key head, and a fully masked row is zero"
     parameters: tuple[Parameter, ...] = (
@@ -110,11 +110,8 @@ class Attention(Composite):
         carried = weights @ _per_query_head(site, errors.carried[2]) if errors.carried[2].any() else 0.0
         lost = max(errors.tiny, site.dtype.format.smallest) * (size.sum(2, keepdims=True) + keys)
         common = (2 * keys * u + 2 * errors.w + rounding) * np.abs(y) + carried + lost
-        if not errors.likely:
-            shifts = weights * (relative + rounding + 2 * keys * u)
-            return np.asarray(shifts @ size + np.abs(y) * np.sum(weights * relative, -1, keepdims=True) + common)
-        shifts = np.square(weights * (relative + rounding + (math.sqrt(keys) + keys / 8) * u))
-        return np.asarray(np.sqrt(shifts @ (size * size) + y * y * np.sum(shifts, -1, keepdims=True)) + common)
+        shifts = weights * (relative + rounding + 2 * keys * u)
+        return np.asarray(shifts @ size + np.abs(y) * np.sum(weights * relative, -1, keepdims=True) + common)
 
     def decompose(self, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any) -> Symbol:
         return ops.matmul(ops.attention_weights(q, k, v, mask, **attributes), _repeated(v, q.shape[1]))
@@ -146,14 +143,13 @@ def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tup
     scale, size_q, size_k = abs(score_scale(site["scale"], features)), np.abs(q), np.abs(_per_query_head(site, k)).mT
 
     def product(a: Array, b: Array) -> Any:
-        return scale * (np.sqrt(np.square(a) @ np.square(b)) if errors.likely else a @ b)
+        return scale * (a @ b)
 
-    terms = product(size_q, size_k) + (np.abs(scores) if errors.likely else 0.0)
+    terms = product(size_q, size_k)
     summed = terms * (2 * features + 8) * errors.sum_roundoff
     top = np.abs(parts.top)
     rounded = 2 * w * (terms + np.abs(scores) + parts.depth + 1.5) + u * (3 * parts.depth + 16 + 2 * top)
-    # Of the many roundings that the worst case adds up, few are near their limit at once.
-    shift = (summed + rounded) / (SIGMAS if errors.likely else 1)
+    shift = summed + rounded
     error_q, error_k = errors.carried[0], _per_query_head(site, errors.carried[1]).mT
     if error_q.any() or error_k.any():
         shift = shift + product(error_q, size_k + error_k) + product(size_q, error_k)

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from specrun.errors import RejectedError, RejectionKind, Unsupported
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import Array, DType, Shape, TensorType
+from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
 from specrun.numerics.modes import Rules
+from specrun.numerics.witnesses import Panel, Stack, members
 from specrun.ops.parameters import REQUIRED, Parameter
 from specrun.ops.properties import Arithmetic, Continuity, Product, Role
 from specrun.ops.sampling import Arguments, Sampler
@@ -71,6 +72,8 @@ class Op(ABC):
     """Each result depends only on the operands' elements at its own index, after broadcasting."""
     arithmetic = Arithmetic.ROUNDED
     continuity = Continuity.SMOOTH
+    other_form: str | None = None
+    """A flag that chooses between two nearly equal functions, which kernels mix up."""
     product: Product | None = None
     """Set if it multiplies matrices, whose float32 operands `precision` lets a backend narrow."""
 
@@ -113,6 +116,35 @@ class Op(ABC):
     def bound(self, site: Site, /, *operands: Any, **_: Any) -> Results[Estimate]:
         """An interval that holds every correct result, from the `Estimate`s of the operands."""
 
+    def witness(self, site: Site, panel: Panel, /, *operands: Any, **_: Any) -> Results[Stack]:
+        """The witnesses' results before their rounding, from their operands.
+
+        By default each has the op's value, with an error that fills the op's own bound.
+        """
+        length = max((len(x) for x in operands if x is not None), default=1)
+        values = [as_results(self.value(site, *members(operands, member))) for member in range(length)]
+        stacks = [np.stack(column) for column in zip(*values, strict=True)]
+        if self.rounds(site, operands) and not self.has_choices(site):
+            exact = (x and Estimate.exactly(x.dtype, y[0, ...]) for x, y in zip(site.operands, operands))
+            bounds = as_results(self.bound(replace(site, results=list(map(at_least_float32, site.results))), *exact))
+            stacks = [panel.within(x, y.radius()) if y.dtype.inexact else x for x, y in zip(stacks, bounds)]
+        return tuple(stacks) if len(stacks) > 1 else stacks[0]
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        """Whether the witnesses' results are still to be rounded to their dtype."""
+        return self.arithmetic is not Arithmetic.EXACT
+
+    def continuity_at(self, site: Site) -> Continuity:
+        return self.continuity
+
+    def has_choices(self, site: Site) -> bool:
+        """Whether its rules can admit distinct outcomes even for exact operands, as at a tie."""
+        return self.continuity_at(site) is Continuity.JUMPS or not site.dtype.inexact
+
+    def jump(self, site: Site, operands: Sequence[Stack | None]) -> Array | None:
+        """For an op that goes in even steps: the distance between them, in the units of its first operand."""
+        return None
+
     def decompose(self, *operands: Any, **attributes: Any) -> Results[Symbol]:
         """The op written in other ops on `Symbol`s. A backend that lacks the op runs this instead."""
         raise Unsupported(f"{self.name} has no decomposition")
@@ -150,6 +182,11 @@ class Expanded(Op):
         raise TypeError(f"{self.name} is evaluated through its decomposition")
 
     bound = value
+
+
+def as_results[Value](results: Results[Value]) -> Sequence[Value]:
+    """An op's one result or several, as a sequence."""
+    return results if type(results) is tuple else (cast(Value, results),)
 
 
 def require(condition: object, message: str, kind: RejectionKind = "shape") -> None:
@@ -199,5 +236,8 @@ def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
 
 
 def with_dtype(estimate: Estimate, dtype: DType) -> Estimate:
-    parts = estimate.value, estimate.low, estimate.high, estimate.may_be_nan, estimate.sigma
-    return Estimate(dtype, *parts, estimate.origin, estimate.test)
+    return replace(estimate, dtype=dtype)
+
+
+def at_least_float32(type_: TensorType) -> TensorType:
+    return type_._replace(dtype=FLOAT32) if type_.dtype.kind == "float" and type_.dtype.bits < 32 else type_

@@ -1,15 +1,16 @@
 """Binary and ternary elementwise ops."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from specrun.numerics.convert import bits_of, from_bits, narrow, widen
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import BOOL, Array, DType, TensorType
+from specrun.numerics.formats import BOOL, Array, DType, FloatFormat, TensorType, ieee_format
 from specrun.numerics.rounding import round_to_odd, two_sum
+from specrun.numerics.witnesses import Panel, Stack, with_rank
 from specrun.ops.activation import log_add_error, plain_log_add
 from specrun.ops.base import (
     ANY_KIND,
@@ -55,6 +56,51 @@ def _comparison(name: str, summary: str, kinds: Sequence[str] = ORDERED) -> Elem
     return _binary(
         name, summary, getattr(np, name), kind=_Comparison, kinds=kinds, result=to_bool, continuity=Continuity.JUMPS
     )
+
+
+class _Scaling(Elementwise):
+    """Multiplication. By a power of two it rounds nothing but subnormals."""
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        x, y = operands
+        assert x is not None and y is not None
+        if site.dtype.kind != "float" or not self._is_by_power_of_two(x, y):
+            return True
+        size = np.abs(self.plain(site, x[0], y[0]))
+        return bool(((size < 4 * site.dtype.format.smallest_normal) & (size > 0)).any())
+
+    def _is_by_power_of_two(self, x: Stack, y: Stack) -> bool:
+        return _is_power_of_two(x) or _is_power_of_two(y)
+
+
+class _Division(_Scaling):
+    def _is_by_power_of_two(self, x: Stack, y: Stack) -> bool:
+        return _is_power_of_two(y)
+
+    def _own_error(self, site: Site, result: Estimate, values: list[Any], slack: int = 0) -> Array | None:
+        """Every way to divide is exact for a power of two."""
+        radius, divisor = super()._own_error(site, result, values, slack), values[1]
+        if radius is None or not result.certain or site.dtype.kind != "float":
+            return radius
+        # Approximate division flushes a reciprocal that would be subnormal.
+        is_exact = (np.abs(np.frexp(divisor)[0]) == 0.5) & (np.abs(divisor) <= 1 / site.dtype.format.smallest_normal)
+        return np.where(is_exact, 0.0, radius)
+
+    def witness(self, site: Site, panel: Panel, *operands: Any) -> Stack:
+        """In 16 bits, as x times a rounded reciprocal. That of a constant has one error, and no scatter."""
+        x, y = (with_rank(operand, site.results[0].rank) for operand in operands)
+        if site.dtype.bits >= 32 or site.rules.stated_ulps(self.name) is not None:
+            return super().witness(site, panel, *operands)
+        reciprocal = panel.rounded(1 / y, _without_subnormals(site.dtype), dithers=y[0].size > 1 or bool(y[0] != y[-1]))
+        return np.asarray(x * reciprocal)
+
+
+def _is_power_of_two(x: Stack) -> bool:
+    return x.size == 1 and abs(math.frexp(x.item())[0]) == 0.5
+
+
+def _without_subnormals(dtype: DType) -> FloatFormat:
+    return ieee_format(11, dtype.format.mantissa_bits)
 
 
 class _PartlyDefined(Elementwise):
@@ -137,7 +183,7 @@ class _Where(Elementwise):
         result, condition = super().bound(site, *given), given[0]
         if site.dtype.kind == "complex" and not condition.certain:
             return result.unbounded(np.broadcast_to(condition.low != condition.high, result.value.shape))
-        return result if condition.certain else replace(result, origin="other")
+        return result
 
     def sample(self, draw: Sampler) -> Arguments:
         if draw.first is None:
@@ -187,8 +233,10 @@ def _log_add(m: Any, x: Any, y: Any) -> Any:
 OPS: list[Op] = [
     _binary("add", "x + y", np.add, lambda g, z, x, y: (g, g), 0, kinds=NUMBERS, is_addition=True),
     _binary("subtract", "x − y", np.subtract, lambda g, z, x, y: (g, -g), 0, kinds=NUMBERS, is_addition=True),
-    _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kinds=NUMBERS, turns=(0,)),
-    _binary("divide", "x / y", np.divide, lambda g, z, x, y: (g / y, -g * (z / y)), 2, kinds=INEXACT, turns=ZEROS),
+    _binary("multiply", "x · y", np.multiply, lambda g, z, x, y: (g * y, g * x), 0, kind=_Scaling,
+            kinds=NUMBERS, turns=(0,)),
+    _binary("divide", "x / y", np.divide, lambda g, z, x, y: (g / y, -g * (z / y)), 2, kind=_Division,
+            kinds=INEXACT, turns=ZEROS),
     _binary("pow", "x to the power y", _power, _power_gradient, 16, 4, lambda m, x, y: x**y, kind=_PartlyDefined,
             kinds=NUMBERS, turns=ZEROS, breaks=_may_be_whole,
             complex_scale=lambda z, x, y: np.abs(z) * (1 + np.abs(y * np.log(x)))),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from specrun.numerics.estimate import Estimate, joint_origin
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import FLOAT64, Array
 from specrun.ops.base import Op, Site
 from specrun.ops.elementwise import roundoffs, underflow
@@ -26,9 +26,6 @@ class Errors:
     """What an intermediate can lose by underflow."""
     carried: list[Any]
     """Each operand's own error, of its shape."""
-    random: bool
-    likely: bool = False
-    """The rule is asked for the scale of a typical error, not for the worst."""
 
     @property
     def sum_roundoff(self) -> float:
@@ -38,8 +35,6 @@ class Errors:
 
 class Composite(Op):
     arithmetic, accuracy = Arithmetic.COMPOSITE, "composite"
-    has_own_sigma = False
-    """The error rule tells a likely error from the worst one."""
 
     @abstractmethod
     def compute(self, *site_and_operands: Any, **_: Any) -> Any:
@@ -70,23 +65,14 @@ class Composite(Op):
         if site.dtype is FLOAT64:
             # The oracle's own error counts where long double is no wider than double.
             u += float(np.finfo(np.longdouble).eps) / 2
-        origin = joint_origin(*(x for x in given if x is not None and x.dtype.inexact))
         radii: list[Any] = [x and x.radius() for x in operands]
-        errors = Errors(site, u, w, underflow(site), radii, origin == "random")
-        worst = self.error(errors, results, *values)
-        likely = None
-        if errors.random and (self.has_own_sigma or any(x is not None and x.sigma is not None for x in operands)):
-            errors.carried, errors.likely = [x and x.deviation() for x in operands], True
-            likely = self.error(errors, results, *values)
+        worst = self.error(Errors(site, u, w, underflow(site), radii), results, *values)
         adrift = any(x is not None and not x.certain and np.isinf(r).any() for x, r in zip(operands, radii))
         undefined = self.undefined(site, *values)
 
         def estimate(index: int) -> Estimate:
             value, radius = _tuple(results)[index], _tuple(worst)[index]
             result = Estimate.within(site.results[index].dtype, value, radius, "composite")
-            result.origin = origin
-            if likely is not None:
-                result.sigma = np.broadcast_to(_tuple(likely)[index], value.shape)
             free = np.asarray((undefined if index == 0 else False) | (adrift & ~np.isfinite(value)))
             return result.rounded(site.rules).unbounded(free)
 

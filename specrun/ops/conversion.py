@@ -1,15 +1,16 @@
 """Casts, bit casts and `reduce_precision`. Unlike other ops, these must round."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from specrun.numerics.convert import bits_of, from_bits, narrow, representable, widen
-from specrun.numerics.estimate import SIGMAS, Estimate
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import BOOL, FLOAT64, Array, DType, TensorType, ieee_format
 from specrun.numerics.rounding import round_to, round_to_odd, spacing
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import ANY_KIND, FLOATS, REALS, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
@@ -34,6 +35,11 @@ def float_to_integer(x: Array, dtype: DType) -> Array:
     inside = (x > least) & (x < most)
     whole = np.where(inside, x, 0.0).astype(dtype.wide)
     return np.where(x >= most, most, np.where(x <= least, least, whole))
+
+
+def _widens(site: Site) -> bool:
+    source = site.operands[0].dtype
+    return bool(source.inexact and site.dtype.format.mantissa_bits > source.format.mantissa_bits + 3)
 
 
 class Cast(Op):
@@ -79,19 +85,31 @@ class Cast(Op):
         x = x.flushed(site.rules)
         value, low = self.value(site, x.value), self._unrounded(site, x.low)
         high = low if x.high is x.low else self._unrounded(site, x.high)
-        result = Estimate(site.dtype, value, low, high, origin=x.origin, test=x.test)
+        result = Estimate(site.dtype, value, low, high, test=x.test)
         if not site.dtype.inexact:
             return result.unbounded(self._undefined(site, x))
         result.may_be_nan = x.may_be_nan
-        if x.sigma is not None:
-            # A value that is likely to lie on one side of a tie is likely to be rounded as the exact one is.
-            likely = [representable(x.value + side * x.deviation(), site.dtype) for side in (SIGMAS, -SIGMAS)]
-            result.sigma = x.deviation() if site.rules.derived else np.asarray(np.abs(likely[0] - likely[1]))
         if x.test == "exact":
             result.test = "correct rounding"
-        if site.rules.ulp:
-            result = result.widened(int(site.rules.ulp) * spacing(np.abs(value), site.dtype.format), "ulp budget")
+        if site.rules.ulp is not None and site.rules.ulp >= 1:
+            result = result.widened(site.rules.ulp * spacing(np.abs(value), site.dtype.format), "ulp budget")
         return result.rounded(site.rules, overflow=site["overflow"], must=not site.rules.derived)
+
+    def continuity_at(self, site: Site) -> Continuity:
+        is_smooth = site.dtype.inexact and (site.rules.derived or _widens(site))
+        return Continuity.SMOOTH if is_smooth else Continuity.JUMPS
+
+    def jump(self, site: Site, operands: Sequence[Any]) -> Array | None:
+        if site.dtype is BOOL:
+            return None
+        return spacing(operands[0][0], site.dtype.format) if site.dtype.inexact else np.ones(())
+
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        return self.value(site, x)
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        """A cast that must round has done so in its value."""
+        return site.rules.derived and site.dtype.inexact and not _widens(site)
 
     def _undefined(self, site: Site, x: Estimate) -> Array:
         doubt = np.asarray(x.radius() > 0)
@@ -172,6 +190,9 @@ class ReducePrecision(Op):
             y = np.where(np.abs(y) < limits.smallest_normal, np.copysign(0.0, y), y)
         return np.where(np.isnan(x), x, y)
 
+    def jump(self, site: Site, operands: Sequence[Any]) -> Array:
+        return spacing(operands[0][0], ieee_format(site.dtype.format.exponent_bits, min(site["mantissa_bits"], 52)))
+
     @staticmethod
     def _round_mantissa(x: Array, mantissa_bits: int, dtype: DType) -> Array:
         form = ieee_format(dtype.format.exponent_bits, mantissa_bits)
@@ -185,7 +206,7 @@ class ReducePrecision(Op):
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
         x = x.flushed(site.rules)
-        return replace(x.moved(lambda part: self.value(site, part) if part.dtype.kind == "f" else part), sigma=None)
+        return x.moved(lambda part: self.value(site, part) if part.dtype.kind == "f" else part)
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, **attributes: Any) -> Gradients:
         return [ops.reduce_precision(grad, **attributes)]

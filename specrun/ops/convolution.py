@@ -6,15 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from specrun.numerics.estimate import SIGMAS, Estimate
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import Array, Shape, TensorType
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Product
 from specrun.ops.sampling import FINITE, Arguments, Sampler
 from specrun.ops.sum_bounds import accumulator, as_factor, sum_bound
+from specrun.ops.sum_witnesses import Terms, factor_witnesses, modelled_sums
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops
 from specrun.ops.windows import Geometry, geometry
@@ -22,6 +24,18 @@ from specrun.ops.windows import Geometry, geometry
 Direction = Literal["forward", "backprop_input", "backprop_filter"]
 _TRANSFORM_ROUNDOFFS = 128
 """The limit on the rms error of Winograd and FFT convolutions, in u·rms(x)·‖filter‖₂."""
+_TRANSFORM_SIGMAS = 8
+"""How many times that one element may be off."""
+
+
+def _may_transform(site: Site) -> bool:
+    return site.rules.traits.convolution_transforms if site.rules.transforms is None else site.rules.transforms
+
+
+def _transform_sigma(total: Sum, operands: list[Array]) -> Array:
+    """Winograd and FFT spread their error evenly, whatever the terms of one result are."""
+    power = math.prod(float(np.mean(np.abs(x) ** 2)) if x.size else 0.0 for x in operands)
+    return np.asarray(_TRANSFORM_ROUNDOFFS * accumulator(total.site).unit_roundoff * math.sqrt(power * total.terms))
 
 
 class Convolution(Op):
@@ -88,25 +102,33 @@ class Convolution(Op):
         if not site.dtype.inexact:
             return result
         first, second = (not np.isfinite(operand.value).all() for operand in operands)
-        transforms = (
-            site.rules.traits.convolution_transforms if site.rules.transforms is None else site.rules.transforms
-        )
+        transforms = _may_transform(site)
         # A kernel may or may not multiply by the zeros of padding and strides, and a transform mixes all elements.
         meets_zeros = first if self.direction == "backprop_input" else second
         # The gradient by the input is a convolution of the padded gradient, whatever the padding of the input.
         padded = any(map(any, shape.padding)) or (self.direction == "backprop_input" and max(shape.kernel) > 1)
         if (meets_zeros and (padded or max(shape.strides) > 1)) or (transforms and (first or second)):
             return result.unbounded(np.ones(result.value.shape, bool))
-        return (self._through_transform(total, result, operands) if transforms else result).rounded(site.rules)
+        if transforms:
+            result = result.widened(
+                _TRANSFORM_SIGMAS * _transform_sigma(total, [x.value for x in operands]), "transform"
+            )
+        return result.rounded(site.rules)
 
-    def _through_transform(self, total: Sum, result: Estimate, operands: list[Estimate]) -> Estimate:
-        """Winograd and FFT spread their error evenly, whatever the terms of one result are."""
-        power = math.prod(float(np.mean(np.abs(x.value) ** 2)) if x.value.size else 0.0 for x in operands)
-        limit = _TRANSFORM_ROUNDOFFS * accumulator(total.site).unit_roundoff * math.sqrt(power * total.terms)
-        sigma = (result.radius() if result.sigma is None else result.sigma) + limit
-        result = result.widened(np.asarray(2 * SIGMAS * limit), "transform")
-        result.sigma = sigma
-        return result
+    def witness(self, site: Site, panel: Panel, *operands: Stack) -> Stack:
+        total, shape = self._sum(site)
+        factors = [factor_witnesses(site, panel, x, site.dtype, Product.CONVOLUTION) for x in operands]
+        # The terms of one result run over all axes of the filter or the gradient, but for that of its own channel.
+        position, channel = {
+            "forward": (1, shape.filter_axes[-1]),
+            "backprop_input": (0, shape.filter_axes[-2]),
+            "backprop_filter": (1, shape.data_axes[-1]),
+        }[self.direction]
+        terms = Terms(position, tuple(axis for axis in range(self.rank + 2) if axis != channel))
+        sums = modelled_sums(total, panel, factors, terms)
+        if not site.dtype.inexact or not _may_transform(site):
+            return sums
+        return panel.perturbed(sums, _transform_sigma(total, [x[0] for x in operands]))
 
     def backward(self, grad: Symbol, result: Symbol, first: Symbol, second: Symbol, **attributes: Any) -> Gradients:
         settings = {name: value for name, value in attributes.items() if not name.endswith("_shape")}

@@ -1,6 +1,7 @@
 """The machinery that all elementwise ops share: their value, and how intervals and errors pass through them."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -10,10 +11,11 @@ import numpy as np
 
 from specrun.numerics import mpfr
 from specrun.numerics.convert import representable
-from specrun.numerics.estimate import SIGMAS, Estimate, joint_origin
-from specrun.numerics.formats import BOOL, FLOAT64, Array, DType, TensorType
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import BOOL, FLOAT32, FLOAT64, Array, DType, TensorType
 from specrun.numerics.modes import working_format
 from specrun.numerics.rounding import near_tie, spacing
+from specrun.numerics.witnesses import Panel, Stack, members, with_rank
 from specrun.ops.base import FLOATS, Gradients, Op, Results, Site, broadcast, common_dtype
 from specrun.ops.parameters import Parameter, operands
 from specrun.ops.properties import Arithmetic, Continuity
@@ -35,7 +37,7 @@ class Elementwise(Op):
     ulps: int | None = None
     """The float32 and float64 budget. 0 is correctly rounded, and None is for results that need no rounding."""
     narrow_ulps: int = 2
-    """The budget in narrower formats, if that is less."""
+    """The budget in 16 bits, if that is less."""
     formula: mpfr.Formula | None = None
     """For a `function` that is not correctly rounded in float64."""
     error: Callable[..., Array] | None = None
@@ -57,7 +59,7 @@ class Elementwise(Op):
     elementwise = True
 
     def __post_init__(self) -> None:
-        budget = f"{self.ulps} ULP ({min(self.ulps or 0, self.narrow_ulps)} below 32 bits)"
+        budget = f"{self.ulps} ULP ({min(self.ulps or 0, self.narrow_ulps)} in 16 bits)"
         plain = "exact" if self.ulps is None else budget if self.ulps else "correctly rounded"
         self.accuracy = "composite" if self.error else plain
         rounds = Arithmetic.EXACT if self.ulps is None else Arithmetic.ROUNDED
@@ -103,15 +105,14 @@ class Elementwise(Op):
     def bound(self, site: Site, *given: Estimate | None) -> Estimate:
         operands = [operand and operand.flushed(site.rules) for operand in given]
         values = [operand and operand.value for operand in operands]
-        result = Estimate.exactly(site.dtype, self.value(site, *values), joint_origin(*given))
-        if doubtful := [operand for operand in operands if operand is not None and not operand.certain]:
+        result = Estimate.exactly(site.dtype, self.value(site, *values))
+        if any(operand is not None and not operand.certain for operand in operands):
             result = self._through(site, result, operands)
         result.test = next((x.test for x in operands if x is not None and x.test != "exact"), "exact")
         if not site.dtype.inexact:
             return result
-        radius = self._own_error(site, result, values)
-        if any(operand.sigma is not None for operand in doubtful):
-            result.sigma = self._carried_sigma(site, result.value, operands) + (0.0 if radius is None else radius)
+        # Another arrangement of a derived formula rounds at other places.
+        radius = self._own_error(site, result, values, slack=site.rules.derived)
         if radius is not None:
             result = result.widened(radius, "composite" if self.error and site.rules.ulp is None else "ulp budget")
         if site.dtype.kind == "complex" and self.ulps is not None:
@@ -125,28 +126,44 @@ class Elementwise(Op):
             result.test = "correct rounding"
         return result.rounded(site.rules)
 
-    def _own_error(self, site: Site, result: Estimate, values: list[Any]) -> Array | None:
-        form, ulps = site.dtype.format, self.ulps
-        if site.rules.ulp is not None and not site.rules.derived:
-            ulps = int(site.rules.ulp)
-        elif self.error is not None:
-            return self.error(site, result.value, *values)
-        elif ulps is None:
-            return None
-        elif site.operands[0].dtype.kind == "complex" and not self.is_addition:
-            scale = self.complex_scale(result.value, *values) if self.complex_scale else np.abs(result.value)
-            return np.asarray((2 * ulps + 4) * spacing(scale, form))
-        elif site.dtype.bits < 32:
-            ulps = min(ulps, self.narrow_ulps)
-        # Another arrangement of the same formula rounds at other places.
-        ulps += site.rules.derived
-        if not ulps:
+    def _own_error(self, site: Site, result: Estimate, values: list[Any], slack: int = 0) -> Array | None:
+        """The radius that the op's budget gives, with `slack` ULPs more."""
+        form, ulps = site.dtype.format, site.rules.stated_ulps(self.name)
+        if ulps is None:
+            if self.error is not None:
+                return self.error(site, result.value, *values)
+            if self.ulps is None:
+                return None
+            if site.operands[0].dtype.kind == "complex" and not self.is_addition:
+                scale = self.complex_scale(result.value, *values) if self.complex_scale else np.abs(result.value)
+                return np.asarray((2 * self.ulps + 4) * spacing(scale, form))
+            ulps = min(self.ulps, self.narrow_ulps) if site.dtype.bits < 32 else self.ulps
+            if site.dtype.bits <= 8:
+                # No hardware computes in 8 bits, where two ULPs would admit an error of a half.
+                ulps = math.ldexp(self.ulps, form.mantissa_bits - FLOAT32.format.mantissa_bits)
+        if not (ulps := ulps + slack):
             return None
         size = np.abs(result.value)
         if not result.certain:
             reach = size + result.radius()
             size = np.where(np.isfinite(reach), reach, size)
         return np.asarray(ulps * spacing(size, form))
+
+    def witness(self, site: Site, panel: Panel, *operands: Stack | None) -> Stack:
+        rank = site.results[0].rank
+        values = self.value(site, *(x if x is None else with_rank(x, rank) for x in operands))
+        if not site.dtype.inexact or self.continuity is Continuity.JUMPS:
+            return values
+        if site.dtype.bits < 32 and site.rules.stated_ulps(self.name) is None:
+            # A budget limits the worst element. In 16 bits, the typical one has at most been rounded twice.
+            # A derived formula spells out all its roundings.
+            return (
+                panel.rounded(values, site.dtype.format)
+                if self.ulps and site.dtype.bits == 16 and not site.rules.derived
+                else values
+            )
+        radius = self._own_error(site, Estimate.exactly(site.dtype, values[0, ...]), members(operands, 0))
+        return values if radius is None else panel.within(values, radius)
 
     def _through_intervals(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
         points = [[None] if operand is None else self.points(operand, operands) for operand in operands]
@@ -195,23 +212,6 @@ class Elementwise(Op):
     def _through(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
         is_complex = any(x is not None and not x.certain and x.dtype.kind == "complex" for x in operands)
         return (self._through_discs if is_complex else self._through_intervals)(site, result, operands)
-
-    def _carried_sigma(self, site: Site, value: Array, operands: list[Any]) -> Array:
-        """From how far the result moves when the operands are off by one σ, and by the most that they may be."""
-        deviations = [None if x is None or x.sigma is None else x.deviation() for x in operands]
-
-        def change(sigmas: float) -> Array:
-            likely = [
-                x if deviation is None else Estimate.within(x.dtype, x.value, sigmas * deviation, x.test)
-                for x, deviation in zip(operands, deviations)
-            ]
-            return self._through(site, Estimate.exactly(site.dtype, value), likely).radius()
-
-        return (
-            change(SIGMAS)
-            if self.continuity is Continuity.JUMPS
-            else np.asarray(np.maximum(change(1), change(SIGMAS) / SIGMAS))
-        )
 
     def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Gradients:
         if self.gradient is None:

@@ -47,8 +47,7 @@ class Moments:
 
     def _growth(self, errors: Errors) -> float:
         """The relative error of a sum of this length."""
-        lines_up = not errors.random or errors.site.rules.accumulator is not None
-        return 2 * (self.count if lines_up else math.sqrt(self.count)) * errors.sum_roundoff
+        return 2 * self.count * errors.sum_roundoff
 
     def _overflows(self, errors: Errors) -> Array:
         dtype = errors.site.dtype
@@ -129,7 +128,7 @@ def _plain_moments(x: Symbol, axes: Axes) -> tuple[Symbol, Symbol]:
 
 def _plain_normalised(x: Symbol, mean: Symbol | None, variance: Symbol, epsilon: float) -> tuple[Symbol, Symbol]:
     """(x − mean)·r, which kernels also compute as x·r − mean·r, and r."""
-    r = ops.rsqrt(variance + epsilon)
+    r = ops.reciprocal(ops.sqrt(variance + epsilon))
     return (x if mean is None else ops.may_round(x) - ops.may_round(mean)) * r, r
 
 

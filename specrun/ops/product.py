@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from specrun.numerics.estimate import Estimate, joint_origin
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
+from specrun.numerics.witnesses import Panel, Stack, with_rank
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, broadcast, broadcasts_to, common_dtype, require
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Arithmetic, Product
 from specrun.ops.sampling import FINITE, POSITIVE, Arguments, Sampler
 from specrun.ops.sum_bounds import as_factor, sum_bound
+from specrun.ops.sum_witnesses import Terms, factor_witnesses, modelled_sums
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops, unbroadcast
 
@@ -92,6 +94,14 @@ class Matmul(Op):
         factors = [_oriented_estimate(site, side, as_factor(site, x, Product.MATMUL)) for side, x in zip("ab", (a, b))]
         return sum_bound(self._sum(site), factors, initial and initial.flushed(site.rules)).rounded(site.rules)
 
+    def witness(self, site: Site, panel: Panel, a: Stack, b: Stack, initial: Stack | None) -> Stack:
+        factors = [
+            oriented(site, side, factor_witnesses(site, panel, x, type_.dtype, Product.MATMUL))
+            for side, x, type_ in zip("ab", (a, b), site.operands)
+        ]
+        initial = None if initial is None else with_rank(initial, site.results[0].rank)
+        return modelled_sums(self._sum(site), panel, factors, Terms(0, (-1,)), initial)
+
     def backward(self, grad: Symbol, y: Symbol, a: Symbol, b: Symbol, initial: Any, **attributes: Any) -> Gradients:
         def orient(x: Symbol, side: str) -> Any:
             x = conjugate(x) if attributes[f"adjoint_{side}"] else x
@@ -122,7 +132,7 @@ def _oriented_estimate(site: Site, side: str, x: Estimate) -> Estimate:
     if x.certain or x.dtype.kind != "complex":
         return turned
     # Conjugation swaps the imaginary ends of an interval.
-    return Estimate.exactly(x.dtype, turned.value, x.origin).widened(oriented(site, side, x.radius()), x.test)
+    return Estimate.exactly(x.dtype, turned.value).widened(oriented(site, side, x.radius()), x.test)
 
 
 def scale_shape(scale: Shape, operand: Shape, side: str, block: int | None) -> Shape:
@@ -182,7 +192,7 @@ class ScaledMatmul(Op):
                 as_factor(site, x, Product.MATMUL),
                 scale.flushed(site.rules).moved(partial(self.spread, site, side)),
             )
-            factor = Estimate.exactly(x.dtype, x.value * scale.value, joint_origin(x, scale))
+            factor = Estimate.exactly(x.dtype, x.value * scale.value)
             if not (x.certain and scale.certain):
                 radius = x.radius() * (np.abs(scale.value) + scale.radius()) + np.abs(x.value) * scale.radius()
                 factor = factor.widened(radius, x.test)
@@ -204,6 +214,14 @@ class ScaledMatmul(Op):
         out_dtype = draw.pick(FLOAT32, *(d for d in draw.dtypes if d.kind == "float" and d.bits == 16))
         b = a.like((inner, columns), FINITE)
         return {"a": a, "b": b, "scale_a": scale_a, "scale_b": scale_b, "block": block, "out_dtype": out_dtype}
+
+    def witness(self, site: Site, panel: Panel, a: Stack, b: Stack, scale_a: Stack, scale_b: Stack) -> Stack:
+        factors, scales = [], []
+        for side, x, type_, scale in zip("ab", (a, b), site.operands, (scale_a, scale_b)):
+            scale = with_rank(panel.each(partial(self.spread, site, side), scale), type_.rank)
+            factors.append(factor_witnesses(site, panel, x, type_.dtype, Product.MATMUL) * scale)
+            scales.append(scale[0])
+        return modelled_sums(self._sum(site), panel, factors, Terms(0, (-1,)), scales=scales)
 
 
 OPS: list[Op] = [Matmul(), ScaledMatmul()]

@@ -11,8 +11,9 @@ import numpy as np
 from specrun.numerics.convert import representable
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
-from specrun.numerics.formats import DTYPES, FLOAT32, Array, DType, Shape, TensorType
+from specrun.numerics.formats import DTYPES, FLOAT32, Array, DType, FloatFormat, Shape, TensorType, ieee_format
 from specrun.numerics.rounding import round_to, spacing
+from specrun.numerics.witnesses import Panel, Stack, with_rank
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, REALS, Op, Site, axis_index, common_dtype, require
 from specrun.ops.conversion import float_to_integer
@@ -58,6 +59,11 @@ class _Linear(Op):
         scale, zero = (spread(p.astype(np.float64), x.shape, site["axis"], site["block"]) for p in parameters)
         return np.asarray(self._map(site, x.astype(np.float64), scale, zero, side))
 
+    def _spread_stack(self, site: Site, panel: Panel, parameter: Stack) -> Stack:
+        x = site.operands[0]
+        stack = panel.each(lambda one: spread(one, x.shape, site["axis"], site["block"]), parameter)
+        return with_rank(stack.astype(np.float64), x.rank)
+
     def value(self, site: Site, *operands: Array) -> Array:
         return self._at(site, 0, *operands)
 
@@ -67,7 +73,6 @@ class _Linear(Op):
         corners = [self._at(site, side, *corner) for corner in itertools.product(*ends) for side in (-1, 1)]
         value = self.value(site, *(operand.value for operand in operands))
         result = Estimate(site.dtype, value, reduce(np.fmin, corners), reduce(np.fmax, corners), test="ulp budget")
-        result.origin = operands[0].origin
         undefined = np.isinf(operands[0].radius()) | (np.isnan(operands[0].value) & (site.dtype.kind == "int"))
         return result.moved(np.asarray).rounded(site.rules).unbounded(np.asarray(undefined))
 
@@ -89,6 +94,15 @@ class _Linear(Op):
         }
 
 
+def _division_format(site: Site) -> FloatFormat:
+    """ONNX divides in the scale's dtype, and other libraries in that of x. Nobody divides in 8 bits."""
+    x, scale = (operand.dtype for operand in site.operands[:2])
+    form: FloatFormat = (
+        scale.format if scale.bits >= 16 and scale.format.mantissa_bits < x.format.mantissa_bits else x.format
+    )
+    return form
+
+
 class Quantize(_Linear):
     continuity = Continuity.JUMPS
     name, summary = "quantize", "x / scale, rounded to nearest even, plus zero_point, and held to the dtype's range"
@@ -107,12 +121,35 @@ class Quantize(_Linear):
     def _map(self, site: Site, x: Array, scale: Array, zero: Array, side: int) -> Array:
         ratio = x / scale
         if side:
-            form = site.operands[0].dtype.format
+            form = _division_format(site)
             inexact = (np.abs(np.frexp(scale)[0]) != 0.5) | (round_to(ratio, form) != ratio)
             ratio = ratio + side * 2.5 * spacing(ratio, form) * inexact
+        return self._stored(site, ratio, zero)
+
+    def _stored(self, site: Site, ratio: Array, zero: Array) -> Array:
         if site.dtype.inexact:
             return round_to(np.asarray(ratio + zero if zero.any() else ratio), site.dtype.format, saturate=True)
         return float_to_integer(np.rint(ratio) + zero, site.dtype)
+
+    def witness(self, site: Site, panel: Panel, x: Stack, scale: Stack, zero: Stack) -> Stack:
+        """The quotient is x times a rounded reciprocal, rounded again."""
+        scale, zero = (self._spread_stack(site, panel, parameter) for parameter in (scale, zero))
+        form = _division_format(site)
+        unbounded = ieee_format(11, form.mantissa_bits)
+        ratio = panel.rounded(x * panel.rounded(1 / scale, unbounded, dithers=False), unbounded)
+        is_exact = (np.abs(np.frexp(scale)[0]) == 0.5) & (round_to(x, form) == x)
+        return self._stored(site, np.where(is_exact, x / scale, ratio), zero)
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        return False
+
+    def has_choices(self, site: Site) -> bool:
+        return False
+
+    def jump(self, site: Site, operands: Sequence[Any]) -> Array:
+        x = operands[0][0]
+        scale = np.abs(spread(operands[1][0], x.shape, site["axis"], site["block"]))
+        return np.asarray(scale * (spacing(x / scale, site.dtype.format) if site.dtype.inexact else 1.0))
 
 
 class Dequantize(_Linear):
@@ -132,6 +169,10 @@ class Dequantize(_Linear):
     def _map(self, site: Site, x: Array, scale: Array, zero: Array, side: int) -> Array:
         difference = np.asarray(x - zero)
         return np.asarray((representable(difference, site.dtype) if side > 0 else difference) * scale)
+
+    def witness(self, site: Site, panel: Panel, x: Stack, scale: Stack, zero: Stack) -> Stack:
+        scale, zero = (self._spread_stack(site, panel, parameter) for parameter in (scale, zero))
+        return np.asarray(panel.rounded(x - zero, site.dtype.format, dithers=False) * scale)
 
 
 OPS: list[Op] = [Quantize(), Dequantize()]

@@ -13,6 +13,7 @@ from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT64, INT64, Array, TensorType
 from specrun.numerics.rounding import spacing
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import (
     INEXACT,
@@ -33,6 +34,7 @@ from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Continuity
 from specrun.ops.sampling import FINITE, Arguments, Sampler
 from specrun.ops.sum_bounds import sum_bound
+from specrun.ops.sum_witnesses import running_sums, summed
 from specrun.ops.sums import Sum
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
 
@@ -90,6 +92,9 @@ class Total(Reduction):
     def bound(self, site: Site, x: Estimate) -> Estimate:
         return sum_bound(self._sum(site), [x.flushed(site.rules)]).rounded(site.rules)
 
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        return summed(self._sum(site), panel, x, reduced_axes(site))
+
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         return [unreduced(grad, x, axis)]
 
@@ -108,9 +113,10 @@ class Mean(Total):
         result = sum_bound(total, [x.flushed(site.rules)])
         result = result.moved(lambda part: part if part.dtype.kind == "b" else np.asarray(part / count))
         division = 2 * spacing(np.abs(result.value), site.rules.accumulator_for(site.dtype))
-        if result.sigma is not None:
-            result.sigma = result.sigma + division
         return result.widened(division, result.test).rounded(site.rules)
+
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        return np.asarray(super().witness(site, panel, x) / np.float64(self._sum(site).terms))
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         return [unreduced(grad / reduced_count(x.shape, axis), x, axis)]
@@ -127,7 +133,7 @@ class Product(Reduction):
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
         x = x.flushed(site.rules)
-        result, radius = Estimate.exactly(site.dtype, self.value(site, x.value), x.origin), x.radius()
+        result, radius = Estimate.exactly(site.dtype, self.value(site, x.value)), x.radius()
         if not site.dtype.inexact:
             return result.unbounded(along(site, np.any, radius))
         form, size = site.rules.accumulator_for(site.dtype), np.abs(x.value)
@@ -162,9 +168,7 @@ class Extreme(Reduction):
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
         x = x.flushed(site.rules)
-        ends = replace(x, may_be_nan=None, sigma=None).moved(partial(self.value, site))
-        if x.sigma is not None:
-            ends.sigma = along(site, np.max, x.deviation())
+        ends = replace(x, may_be_nan=None).moved(partial(self.value, site))
         return ends if x.may_be_nan is None else ends.or_nan(along(site, np.any, x.may_be_nan))
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
@@ -227,9 +231,10 @@ class RunningTotal(Op):
         return self._sum(site).value([x])
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
-        result = sum_bound(self._sum(site), [x.flushed(site.rules)])
-        # Neighbours share their errors, and the values have a trend.
-        return replace(result, origin="other").rounded(site.rules)
+        return sum_bound(self._sum(site), [x.flushed(site.rules)]).rounded(site.rules)
+
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        return running_sums(self._sum(site), panel, x, site["axis"])
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: int) -> Gradients:
         flip = (*[(None, None, None)] * (axis % len(x.shape)), (None, None, -1))

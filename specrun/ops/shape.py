@@ -3,7 +3,6 @@
 import itertools
 import math
 from abc import abstractmethod
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from specrun.numerics.convert import narrow, representable
 from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
-from specrun.numerics.formats import INT64, Array, DType, Shape, TensorType
+from specrun.numerics.formats import FLOAT32, INT64, Array, DType, Shape, TensorType
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import (
     ANY_KIND,
@@ -45,24 +45,20 @@ def _as_given(value: Any) -> Any:
 class Movement(Op):
     family, accuracy = "shape", "exact"
     arithmetic = Arithmetic.EXACT
-    keeps_randomness = True
 
     @abstractmethod
     def value(self, site: Site, /, *operands: Any, **_: Any) -> Array:
         """It is also given the other parts of the operands' estimates."""
 
     def bound(self, site: Site, *operands: Estimate) -> Estimate:
-        origin = operands[0].origin if self.keeps_randomness or operands[0].origin == "constant" else "other"
         if len(operands) == 1:
-            return replace(operands[0].moved(lambda part: self.value(site, part)), origin=origin)
+            return operands[0].moved(lambda part: self.value(site, part))
         result = Estimate.exactly(site.dtype, self.value(site, *(x.value for x in operands)))
         if doubtful := [x for x in operands if not x.certain]:
             result.low = self.value(site, *(x.low for x in operands))
             result.high, result.test = self.value(site, *(x.high for x in operands)), doubtful[0].test
             nans = (np.zeros(x.value.shape, bool) if x.may_be_nan is None else x.may_be_nan for x in operands)
             result = result.or_nan(self.value(site, *nans))
-            if any(x.sigma is not None for x in operands):
-                result.sigma = self.value(site, *(x.radius() if x.sigma is None else x.sigma for x in operands))
         return result
 
 
@@ -132,7 +128,7 @@ class Transpose(Movement):
 
 
 class BroadcastTo(Movement):
-    name, summary, keeps_randomness = "broadcast_to", "x repeated to a shape", False
+    name, summary = "broadcast_to", "x repeated to a shape"
     parameters = (Parameter("x"), Parameter("shape", read.integers))
 
     def infer(self, x: TensorType, shape: Shape) -> TensorType:
@@ -268,18 +264,32 @@ class Constant(Op):
     def infer(self, data: bytes, dtype: DType) -> TensorType:
         return TensorType(dtype, ())
 
-    def value(self, site: Site) -> Array:
+    def _written(self, site: Site) -> Array:
         return np.frombuffer(site["data"], site.dtype.wide).reshape(())
 
+    def value(self, site: Site) -> Array:
+        """A spec's number takes the dtype, and a number of a derived formula stays as it is."""
+        written = self._written(site)
+        return written if site.rules.derived or site.dtype.bits > 16 else representable(written, site.dtype)
+
     def bound(self, site: Site) -> Estimate:
-        value = self.value(site)
-        result = Estimate.exactly(site.dtype, value, "constant")
-        # Only the numbers of gradient rules have not been rounded yet.
-        return (
-            result
-            if not site.rules.derived or representable(value, site.dtype) == value
-            else result.rounded(site.rules)
-        )
+        written, value = self._written(site), self.value(site)
+        result, stored = Estimate.exactly(site.dtype, value), representable(written, site.dtype)
+        if stored == written or np.isnan(written):
+            return result
+        if site.rules.derived:
+            return result.rounded(site.rules)
+        # Frameworks keep a Python scalar in float32 beside a narrower tensor.
+        return result if site.rules.ulp is not None else result.including(representable(written, FLOAT32))
+
+    def witness(self, site: Site, panel: Panel) -> Stack:
+        """A number has one error when it is rounded, and no scatter."""
+        written = self._written(site)[None]
+        if not site.dtype.inexact or representable(written, site.dtype) == written:
+            return written
+        stack = panel.rounded(written, site.dtype.format, dithers=False)
+        stack[0] = stack[1 + panel.plain :] = self.value(site)
+        return stack
 
 
 class Iota(Op):

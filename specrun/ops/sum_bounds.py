@@ -1,20 +1,17 @@
 """The error of any sum of products.
 
-With K terms p, S = Σp, M = Σ|p|, Q = Σp² and the accumulator's unit roundoff u, the rules are:
-exact, where every partial sum is representable; worst case, 2K·u·M; and for random data,
-σ = u·√(S² + Q)·(√K + K/8 + K·|S|/M).
+With K terms p, M = Σ|p| and the accumulator's unit roundoff u, the error is zero where every partial sum is
+representable, and at most 2K·u·M otherwise, in any order and with additions that truncate.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
 from specrun.numerics.blocks import blockwise
-from specrun.numerics.estimate import Estimate, joint_origin
-from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat, ieee_format
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import FLOAT32, FLOAT64, Array, DType, FloatFormat, ieee_format
 from specrun.numerics.splitting import quantum
 from specrun.ops.base import Site
 from specrun.ops.properties import Product
@@ -39,13 +36,20 @@ def accumulator(site: Site) -> FloatFormat:
     return rules.accumulator_for(site.dtype)
 
 
+def underflow_step(site: Site) -> float:
+    """How much one addition can lose by underflow."""
+    form = accumulator(site)
+    flushes = site.rules.may_flush(site.dtype) or (form is FLOAT32.format and site.rules.may_flush(FLOAT32))
+    return form.smallest_normal if flushes else form.smallest
+
+
 def sum_bound(
     total: Sum, factors: list[Estimate], initial: Estimate | None = None, scales: Sequence[Array | float] = (1.0, 1.0)
 ) -> Estimate:
     """The estimate before its rounding to the result's dtype. The factors are stored values times `scales`."""
     value = total.value([x.value for x in factors], None if initial is None else initial.value)
     operands = [*factors, *([initial] if initial else [])]
-    result = Estimate.exactly(total.site.dtype, value, joint_origin(*operands))
+    result = Estimate.exactly(total.site.dtype, value)
     return _Bound(total, operands).around(result, scales)
 
 
@@ -54,7 +58,7 @@ class _Bound:
 
     def __init__(self, total: Sum, operands: list[Estimate]) -> None:
         self.total, self.site, self.operands, self.function = total, total.site, operands, total.function
-        self.terms = total.terms + (len(operands) == 3)
+        self.terms = total.depth + (len(operands) == 3)
 
     def around(self, result: Estimate, scales: Sequence[Array | float]) -> Estimate:
         site = self.site
@@ -63,24 +67,21 @@ class _Bound:
             return result if carried is None else result.unbounded(carried > 0)
         sizes = self._magnitudes()
         if len(sizes) > 1:
-            sizes[:2] = map(_aligned_size, self.operands, sizes, scales, strict=False)
+            sizes[:2] = [aligned_size(x.dtype, size, scale) for x, size, scale in zip(self.operands, sizes, scales)]
         carried, magnitude = self._carried(sizes), self._apply(sizes)
         # The sum of magnitudes has been rounded too.
-        slack = 1 + (self.terms + 4) * float(np.finfo(magnitude.dtype).eps)
+        slack = 1 + (self.total.terms + 5) * float(np.finfo(magnitude.dtype).eps)
         if carried is not None:
             magnitude = magnitude + carried
         if site.dtype.kind == "complex":
             self.terms, slack = 2 * self.terms + 2, 2 * slack
-        form = accumulator(site)
-        flushes = site.rules.may_flush(site.dtype) or (form is FLOAT32.format and site.rules.may_flush(FLOAT32))
-        tiny = form.smallest_normal if flushes else form.smallest
+        form, tiny = accumulator(site), underflow_step(site)
         exact = None if carried is not None else self._exact_where(magnitude, form.unit_roundoff * slack, tiny)
         if exact is None or not exact.all():
             radius = np.multiply(magnitude, 2 * self.terms * form.unit_roundoff * slack, dtype=np.float64)
-            radius += self.terms * tiny if carried is None else self.terms * tiny + carried
+            lost = max(self.terms, self.total.terms) * tiny
+            radius += lost if carried is None else lost + carried
             result = result.widened(radius if exact is None else np.where(exact, 0.0, radius), "worst case")
-            if result.origin == "random":
-                result.sigma = self._sigma(result.value, sizes, magnitude, form.unit_roundoff, tiny)
         result = self._with_specials(result, carried)
         limit = form.largest / (slack + 2 * self.terms * form.unit_roundoff)
         return result if float(magnitude.max(initial=0.0)) <= limit else self._overflowing(result, magnitude, limit)
@@ -90,7 +91,7 @@ class _Bound:
         return np.asarray(total + parts[2] if len(parts) == 3 else total)
 
     def _magnitudes(self) -> list[Array]:
-        """Of the finite elements. M and Q do not cancel, so float32 will do for many values of middling size."""
+        """Of the finite elements. M does not cancel, so float32 will do for many values of middling size."""
         values = [x.value for x in self.operands]
         is_large = len(values) > 1 and self.terms * self.site.results[0].size >= _WORTH_FLOAT32
         if is_large and self.terms < 1 << 17 and all(x.certain for x in self.operands):
@@ -127,35 +128,6 @@ class _Bound:
                 return None
         return np.asarray(magnitude <= np.float64(step / roundoff))
 
-    def _sigma(self, value: Array, sizes: list[Array], magnitude: Array, u: float, tiny: float) -> Array:
-        terms, squares = self.terms, [size * size for size in sizes]
-
-        def own(value: Array, magnitude: Array, squared: Array) -> list[Array]:
-            size = np.abs(value)
-            spread = np.sqrt(size * size + squared)
-            if self.site.dtype.real is FLOAT64:
-                # Squares leave float64's range before the values do; Q ≤ M² holds always.
-                spread = np.where((magnitude > 1e-140) & (magnitude < 1e140), spread, 2 * magnitude)
-            drift = np.fmin(size / magnitude, 1.0)
-            return [np.asarray(spread * (drift * (terms * u) + (math.sqrt(terms) + terms / 8) * u) + terms * tiny)]
-
-        (sigma,) = blockwise(own, value, magnitude, self._apply(squares))
-        doubtful = [position for position, x in enumerate(self.operands) if not x.certain]
-        return reduce(np.add, (self._carried_sigma(position, squares) for position in doubtful), sigma)
-
-    def _carried_sigma(self, position: int, squares: list[Array]) -> Array:
-        """An operand's errors may be independent, all of one sign, or all toward zero: take the largest effect."""
-        deviation, values = self.operands[position].deviation(), [x.value for x in self.operands]
-        if position == 2:
-            return deviation
-
-        def effect(part: Array, partners: list[Array]) -> Array:
-            parts = [part if i == position else partner for i, partner in enumerate(partners[:2])]
-            return np.asarray(np.abs(self.function(*parts)))
-
-        aligned = np.maximum(effect(deviation, values), effect(deviation * np.sign(values[position]), values))
-        return np.asarray(np.maximum(np.sqrt(effect(deviation * deviation, squares)), aligned))
-
     def _with_specials(self, result: Estimate, carried: Array | None) -> Estimate:
         """An infinite or NaN value stands, unless it rests on something doubtful."""
         if result.dtype.kind == "complex":
@@ -178,17 +150,15 @@ class _Bound:
         result = result.including(np.where(up & ~special, np.inf, np.nan))
         result = result.including(np.where(down & ~special, -np.inf, np.nan))
         result = result.or_nan((up | np.isposinf(result.value)) & (down | np.isneginf(result.value)))
-        if result.sigma is not None:
-            result = replace(result, sigma=np.where(up | down, np.inf, result.sigma))
         # The oracle's own partial sums can overflow too.
         return result.unbounded(special & (up | down)) if result.dtype is FLOAT64 else result
 
 
-def _aligned_size(factor: Estimate, size: Array, scale: Array | float) -> Array:
+def aligned_size(dtype: DType, size: Array, scale: Array | float) -> Array:
     """A tensor core aligns a product by its operands' exponents, so a subnormal weighs as the smallest normal does."""
-    if factor.dtype.bits > 16:
+    if dtype.bits > 16:
         return size
-    least = factor.dtype.format.smallest_normal * np.abs(scale)
+    least = dtype.format.smallest_normal * np.abs(scale)
     raised = (size < least) & (size > 0)
     return np.where(raised, least, size) if raised.any() else size
 

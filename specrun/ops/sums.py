@@ -12,6 +12,9 @@ from specrun.numerics.rounding import round_to, round_to_odd, truncate_to, two_s
 from specrun.numerics.splitting import exact_multilinear
 from specrun.ops.base import Site
 
+_PAIRWISE_LEAF = 256
+"""The terms that a pairwise sum may add one by one. NumPy takes 128, and torch four levels of 64 for 2²⁴ terms."""
+
 
 def narrowed(site: Site, x: Array) -> Array:
     """An operand of a product, narrowed as the rules ask."""
@@ -31,6 +34,13 @@ class Sum:
     function: Callable[..., Array]
     terms: int
     may_be_exact: bool = True
+
+    @property
+    def depth(self) -> int:
+        """How many additions one term may go through."""
+        if not self.site.rules.pairwise or self.terms <= _PAIRWISE_LEAF:
+            return self.terms
+        return _PAIRWISE_LEAF + math.ceil(math.log2(self.terms / _PAIRWISE_LEAF))
 
     def value(self, operands: list[Array], initial: Array | None = None) -> Array:
         site = self.site

@@ -7,7 +7,7 @@ import numpy as np
 
 from specrun.errors import InvalidValueError, RejectedError, did_you_mean
 from specrun.numerics.convert import widen
-from specrun.numerics.exact import Number, encode, show_exact
+from specrun.numerics.exact import Number, Real, encode, show_exact, to_odd_float
 from specrun.numerics.formats import BOOL, DType, TensorType
 from specrun.ops import OPS
 from specrun.ops.base import Op, require
@@ -59,6 +59,9 @@ class Builder:
             raise InvalidValueError(f"{user} needs a tensor among its operands, to give the number a dtype")
         with np.errstate(all="ignore"):
             wide = np.array(number, dtype.wide) if self.derived else widen(encode([number], dtype))  # type: ignore[list-item]
+            if dtype.kind == "float" and dtype.bits <= 16 and isinstance(number, Real) and np.isfinite(wide):
+                # `accurate` admits the number unrounded too.
+                wide = np.array(to_odd_float(number))
         return self.add("constant", [], (("data", wide.tobytes()), ("dtype", dtype)))[0]
 
     def add(

@@ -1,12 +1,12 @@
 """A program: typed inputs, steps in order, and named outputs. Values are numbered as they come to exist."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from specrun.errors import RejectionKind
 from specrun.numerics.formats import TensorType
 from specrun.ops import OPS
-from specrun.ops.base import Results
+from specrun.ops.base import as_results as as_results
 
 VJP = "vjp"
 
@@ -74,8 +74,3 @@ class Program(NamedTuple):
                 spent[position] = [slot for slot in set(self.steps[position].operands) - needed if slot is not None]
                 needed.update(spent[position])
         return spent
-
-
-def as_results[Value](results: Results[Value]) -> Sequence[Value]:
-    """An op's one result or several, as a sequence."""
-    return results if type(results) is tuple else (cast(Value, results),)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import FLOAT32, FLOAT64, Array, TensorType
+from specrun.numerics.formats import FLOAT64, Array
 from specrun.numerics.modes import Rules
 from specrun.numerics.rounding import spacing
 from specrun.ops import OPS
-from specrun.ops.base import Site, with_dtype
+from specrun.ops.base import Site, at_least_float32, with_dtype
 from specrun.program.derivation import meaning
 from specrun.program.graph import Program, Step, as_results
 
@@ -32,18 +32,31 @@ def reference(program: Program, inputs: Sequence[Array], rules: Rules) -> list[A
 
 
 def estimates(program: Program, inputs: Sequence[Estimate], rules: Rules) -> list[Estimate]:
+    """The worst-case intervals of the outputs."""
+
     def apply(step: Step, operands: list[Any]) -> Sequence[Estimate]:
-        if (inner := meaning(step)) is not None:
-            results = zip(inner.walk(operands, apply), step.result_types)
-            return [x if x.dtype is dtype else with_dtype(x, dtype).rounded(rules) for x, (dtype, _) in results]
-        site = site_of(step, rules)
-        if step.derived and rules.wide_intermediates:
-            site.results = list(map(_at_least_float32, step.result_types))
-        if OPS[step.op].adds:
-            operands = [x and _contractible(x) for x in operands]
-        return as_results(OPS[step.op].bound(site, *operands))
+        if (inner := meaning(step)) is None:
+            return step_estimates(step, operands, rules)
+        results = zip(inner.walk(operands, apply), step.result_types)
+        return [x if x.dtype is dtype else with_dtype(x, dtype).rounded(rules) for x, (dtype, _) in results]
 
     return program.walk(inputs, apply)
+
+
+def bounding_site(step: Step, rules: Rules) -> Site:
+    """Its results have the dtypes to which they may be rounded."""
+    site = site_of(step, rules)
+    if step.derived and rules.wide_intermediates:
+        site.results = list(map(at_least_float32, step.result_types))
+    return site
+
+
+def step_estimates(step: Step, operands: list[Any], rules: Rules) -> Sequence[Estimate]:
+    """The intervals of a step that has a value of its own."""
+    op = OPS[step.op]
+    if op.adds:
+        operands = [x and _contractible(x) for x in operands]
+    return as_results(op.bound(bounding_site(step, rules), *operands))
 
 
 def _contractible(x: Estimate) -> Estimate:
@@ -51,7 +64,3 @@ def _contractible(x: Estimate) -> Estimate:
     if x.dtype is not FLOAT64 or x.test == "exact":
         return x
     return x.widened(spacing(x.value, FLOAT64.format), x.test)
-
-
-def _at_least_float32(type_: TensorType) -> TensorType:
-    return type_._replace(dtype=FLOAT32) if type_.dtype.kind == "float" and type_.dtype.bits < 32 else type_

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from specrun.numerics.convert import bits_of, flip_sign, from_bits, narrow, widen
-from specrun.numerics.estimate import Origin
 from specrun.numerics.formats import Array, DType
 from specrun.tensors.tensor import TensorSpec
 
@@ -26,7 +25,6 @@ class Each:
     ties_of: DType | None = None
     both_signs: bool = False
     repeats: int = 1
-    origin: Origin = "other"
 
     def count(self, dtype: DType) -> int:
         return self._own_count(dtype) * (2 if self.both_signs else 1)

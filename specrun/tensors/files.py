@@ -7,7 +7,6 @@ import numpy as np
 
 from specrun.errors import InvalidValueError
 from specrun.numerics.convert import narrow, widen
-from specrun.numerics.estimate import Origin
 from specrun.numerics.formats import DTYPES, Array, DType, dtype_of
 from specrun.ops.conversion import integer_to_float
 from specrun.tensors.containers import opened
@@ -20,7 +19,6 @@ class File:
 
     path: str
     key: str | None = None
-    origin: Origin = "other"
 
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         """Unsigned integers or raw bytes as wide as a float dtype are its bit patterns; other numbers are rounded."""

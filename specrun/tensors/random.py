@@ -13,7 +13,6 @@ from statistics import NormalDist
 import numpy as np
 
 from specrun.numerics.convert import from_bits, narrow
-from specrun.numerics.estimate import Origin
 from specrun.numerics.formats import Array, DType
 from specrun.ops.conversion import float_to_integer, integer_to_float
 from specrun.tensors.tensor import TensorSpec
@@ -29,10 +28,6 @@ class Random:
     """One of `DISTRIBUTIONS`, or `bits`."""
     first: float = 0
     second: float = 0
-
-    @property
-    def origin(self) -> Origin:
-        return "random"
 
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         dtype = tensor.dtype

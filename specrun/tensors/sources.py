@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from specrun.numerics.convert import narrow
-from specrun.numerics.estimate import Origin
 from specrun.numerics.exact import Real, to_float
 from specrun.numerics.formats import Array
 from specrun.tensors.tensor import TensorSpec
@@ -19,10 +18,6 @@ class Literal:
     data: bytes
     fills: bool = False
 
-    @property
-    def origin(self) -> Origin:
-        return "constant" if self.fills else "other"
-
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         elements = np.frombuffer(self.data, tensor.dtype.numpy)
         return np.repeat(elements, math.prod(tensor.source_shape) if self.fills else 1)
@@ -32,7 +27,6 @@ class Literal:
 class Arange:
     start: Real
     step: Real
-    origin: Origin = "other"
 
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         count, dtype = math.prod(tensor.source_shape), tensor.dtype
@@ -46,7 +40,6 @@ class Arange:
 class Linspace:
     start: float
     stop: float
-    origin: Origin = "other"
 
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         wide = np.linspace(self.start, self.stop, math.prod(tensor.source_shape), dtype=tensor.dtype.wide)

@@ -9,7 +9,7 @@ import numpy as np
 
 from specrun.numerics.convert import flip_sign, widen
 from specrun.numerics.environment import own_arithmetic
-from specrun.numerics.estimate import Estimate, Origin
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array, DType, Shape, TensorType, dtype_of
 from specrun.tensors.layouts import Layout, Storage, store
 
@@ -18,9 +18,6 @@ _MOST_CACHED_ELEMENTS = 1 << 14
 
 class Source(Protocol):
     """Sources are frozen and hashable, and equal only if they give the same bits."""
-
-    @property
-    def origin(self) -> Origin: ...
 
     def __hash__(self) -> int: ...
 
@@ -55,7 +52,6 @@ class Tensor:
     name: str
     values: Array
     """Read-only, in the tensor's own dtype."""
-    origin: Origin = "other"
     layout: Layout = "contiguous"
     constant: bool = False
     dynamic: tuple[int, ...] = ()
@@ -71,7 +67,7 @@ class Tensor:
             return widen(self.values)
 
     def estimate(self) -> Estimate:
-        return Estimate.exactly(self.type.dtype, self.wide, self.origin)
+        return Estimate.exactly(self.type.dtype, self.wide)
 
     def stored(self) -> Storage:
         """A new, writable copy in the tensor's layout."""
@@ -97,11 +93,7 @@ def _build(spec: TensorSpec, seed: int) -> Tensor:
             flat[index] = np.frombuffer(data, spec.dtype.numpy)[0]
         values = (np.concatenate([flat, flip_sign(flat)]) if spec.both_signs else flat).reshape(spec.type.shape)
     values.flags.writeable = False
-    # A mirrored copy is not independent of the original, and a few odd values do not leave a fill constant.
-    origin = spec.source.origin
-    if spec.both_signs or (spec.put and (origin == "constant" or len(spec.put) > 16)):
-        origin = "other"
-    return Tensor(spec.name, values, origin, spec.layout, spec.constant, spec.dynamic)
+    return Tensor(spec.name, values, spec.layout, spec.constant, spec.dynamic)
 
 
 _build_shared: Callable[[TensorSpec, int], Tensor] = lru_cache(maxsize=512)(_build)

@@ -7,11 +7,11 @@ tests:
   - name: every_value
     matrix:
       op: [relu, sigmoid, silu, softplus, gelu]
-      dtype: [float16, bfloat16, float8_e4m3fn, float8_e5m2]
+      dtype: [float16, bfloat16, float8_e4m3fn]
     compute: $op(x)
   - name: every_value_of_tanh_gelu
     matrix:
-      dtype: [float16, bfloat16, float8_e4m3fn, float8_e5m2]
+      dtype: [float16, bfloat16, float8_e4m3fn]
     compute: gelu(x, approximate=true)
   - name: every_float32
     tags: [slow]

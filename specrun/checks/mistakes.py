@@ -1,0 +1,99 @@
+"""Usual mistakes, and the error that each would cause in a case.
+
+An error that is smaller than the rounding noise in every element still shows along its own direction.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from specrun.checks.trial import Trial
+from specrun.numerics.formats import Array
+from specrun.numerics.modes import Rules
+from specrun.ops import OPS
+from specrun.ops.elementwise import Elementwise
+from specrun.ops.properties import Arithmetic
+from specrun.program import oracle
+from specrun.program.derivation import decomposition, meaning
+from specrun.program.graph import Program, Step
+
+_SKEW = 2.0**-12
+"""A relative change that is small enough to act linearly, and far above the oracle's own error."""
+_ROUNDED_CONSTANTS = 2
+"""So many constants of one argument may have been rounded to the dtype, as the root of a scale is for both q and k."""
+
+
+class Mistake(NamedTuple):
+    headline: str
+    """Completes "N of M elements ..."."""
+    result: Array
+    """The wide output with the mistake made."""
+    least: float = 0.5
+    """The share of that error below which a result never fails. At a half, it is nearer to the mistake than not."""
+
+
+def mistakes(trial: Trial, output: str, rules: Rules) -> Iterator[Mistake]:
+    """Those that this program leaves room for."""
+    program, rules = trial.call.program, replace(rules, precise=False)
+    type_, position = program.type_of(output), program.output_names.index(output)
+    inputs = [x.wide for x in trial.call.inputs]
+    for tensor in trial.call.inputs:
+        if tensor.type == type_:
+            yield Mistake(f"lie nearer to the input {tensor.name} than to the exact value", tensor.wide)
+    if type_.dtype.kind != "float":
+        return
+    for name, roundoff in _ops_with_functions(program).items():
+        result = _Mistaken(name, rules, skews=True).run(program, inputs)[position]
+        headline = f"are off as if an argument within {name} had a wrong constant factor"
+        yield Mistake(headline, result, _ROUNDED_CONSTANTS * roundoff / _SKEW)
+    for name in dict.fromkeys(step.op for step in program.all_steps() if step.body is None and OPS[step.op].other_form):
+        result = _Mistaken(name, rules, skews=False).run(program, inputs)[position]
+        yield Mistake(f"follow the other form of {name}: `{OPS[name].other_form}` is the wrong way round", result)
+
+
+def _is_function(step: Step) -> bool:
+    """An elementary function of one float. A kernel folds constants into its argument: log₂e, 1/√d, 1/n."""
+    op = OPS[step.op]
+    is_unary = len(step.operands) == 1 and step.result_types[0].dtype.kind == "float"
+    return is_unary and isinstance(op, Elementwise) and op.formula is not None and op.error is None
+
+
+def _inner(step: Step) -> Program | None:
+    is_composite = step.body is None and OPS[step.op].arithmetic is Arithmetic.COMPOSITE and OPS[step.op].decomposes
+    return decomposition(step) if is_composite else meaning(step)
+
+
+def _ops_with_functions(program: Program) -> dict[str, float]:
+    """The ops that are or hold an elementary function, each with the largest unit roundoff of its arguments."""
+    found: dict[str, float] = {}
+    for step in program.steps:
+        if (inner := _inner(step)) is None:
+            own = {step.op: step.operand_types[0].dtype.format.unit_roundoff} if _is_function(step) else {}
+        else:
+            own = _ops_with_functions(inner)
+            own = {step.op: max(own.values())} if own and step.body is None else own
+        found |= {name: max(roundoff, found.get(name, 0.0)) for name, roundoff in own.items()}
+    return found
+
+
+class _Mistaken(NamedTuple):
+    """The exact run of a program in which every step of one op has its functions skewed, or takes its other form."""
+
+    op: str
+    rules: Rules
+    skews: bool
+    is_inside: bool = False
+
+    def run(self, program: Program, inputs: Sequence[Array]) -> list[Array]:
+        return program.walk(inputs, self._apply)
+
+    def _apply(self, step: Step, operands: list[Any]) -> Sequence[Array]:
+        is_chosen = self.is_inside or step.op == self.op
+        if is_chosen and not self.skews:
+            flag = OPS[step.op].other_form
+            step = step._replace(attributes=tuple((key, not x if key == flag else x) for key, x in step.attributes))
+        elif (inner := _inner(step) if is_chosen or step.body is not None else None) is not None:
+            return self._replace(is_inside=is_chosen).run(inner, operands)
+        elif is_chosen and _is_function(step):
+            operands = [operands[0] * (1 + _SKEW)]
+        return oracle.step_values(step, operands, self.rules)

@@ -1,0 +1,114 @@
+"""What one output is held to: an interval for each element and, where witnesses have run, their statistics."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from specrun.checks.fingerprint import narrowing_found
+from specrun.checks.measurement import Measurement, measure
+from specrun.checks.mistakes import Mistake, mistakes
+from specrun.checks.sharpness import TOO_BLUNT, interval_detects
+from specrun.checks.statistics import Objection, Statistics
+from specrun.checks.trial import Trial
+from specrun.numerics.choices import Choices
+from specrun.numerics.convert import narrow, widen
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import Array
+from specrun.numerics.modes import Rules
+from specrun.numerics.witnesses import Panel
+from specrun.program.panels import panels_for
+from specrun.program.witnessing import Witnessed, needs_witnesses
+
+
+class Standard:
+    """Without a panel, the worst-case intervals alone."""
+
+    def __init__(
+        self, trial: Trial, output: str, rules: Rules, panel: Panel | None = None, made: Sequence[Mistake] = ()
+    ) -> None:
+        self._mistakes = made
+        self._trial, self._output, self._rules = trial, output, rules
+        self.can_fail = panel is None or panel.thorough
+        """Otherwise it is stricter than it may be, and can only pass a result."""
+        self.statistics: Statistics | None = None
+        if panel is None:
+            self.estimate: Estimate = trial.estimate(output, rules)
+            return
+        self.estimate, stack = trial.witnessed(output, rules, panel)
+        dtype = self.estimate.dtype
+        # How far one index or truth value lies from another means nothing.
+        is_quantity = dtype.inexact or (dtype.kind == "int" and dtype.bits <= 32)
+        if is_quantity and len(stack) > 1 and stack.size and not isinstance(self.estimate, Choices):
+            self.statistics = Statistics(Witnessed(self.estimate, _as_stored(stack, self.estimate, panel)), panel)
+
+    def hold(self, got: Array) -> tuple[Measurement, Objection]:
+        """A stored result's measurement, and the test that it comes nearest to failing or fails worst."""
+        found, test = measure(got, self.estimate), self.estimate.test
+        if found.outside is not None:
+            admits = "the witnesses' scatter admits" if test == "statistical" else f"the {test} rule admits"
+            return found, Objection(
+                max(found.margin, np.nextafter(1, 2)), test, f"are outside what {admits}", found.outside
+            )
+        objection = Objection(min(found.margin, 1.0), test)
+        if self.statistics is None:
+            return found, objection
+        wide = widen(got)
+        objection = self.statistics.objection(wide, self._mistakes)
+        if objection.wrong is None:
+            objection = narrowing_found(self._trial, self._output, self._rules, wide, self.statistics) or objection
+        return found, objection
+
+    def undecided(self, found: Measurement) -> float:
+        """The share of elements that are not really judged. Witnesses judge wide ones too, in the mass."""
+        return (found.undecided if self.statistics is None else found.unbounded) / max(self.estimate.value.size, 1)
+
+    def is_sharp(self, found: Measurement) -> bool:
+        """Whether it is far from passing anything that would make the case inconclusive."""
+        return self.detects < TOO_BLUNT / 2 and self.undecided(found) <= 0.5
+
+    def passes(self, wide: Array) -> bool:
+        """Whether these values would pass, once they are stored."""
+        return self.hold(narrow(wide, self.estimate.dtype))[1].wrong is None
+
+    @cached_property
+    def detects(self) -> float:
+        """The smallest uniform relative error that would fail, or infinity."""
+        by_intervals = interval_detects(self.estimate, is_rough=not self.can_fail)
+        return by_intervals if self.statistics is None else float(np.fmin(by_intervals, self.statistics.detects))
+
+
+def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measurement, Objection]:
+    """The cheapest standard that settles the trial's output, and what it finds."""
+    program, got = trial.call.program, trial.outputs[output]
+    if not needs_witnesses(program):
+        worst_case = Standard(trial, output, rules)
+        return worst_case, *worst_case.hold(got)
+    small, thorough = panels_for(program)
+    made = list(mistakes(trial, output, rules))
+    standard = Standard(trial, output, rules, small, made)
+    found, objection = standard.hold(got)
+    if objection.wrong is None and standard.is_sharp(found):
+        return standard, found, objection
+    if found.outside is not None:
+        standard = Standard(trial, output, rules)
+        found, objection = standard.hold(got)
+        if objection.wrong is not None:
+            return standard, found, objection
+    standard = Standard(trial, output, rules, thorough, made)
+    return standard, *standard.hold(got)
+
+
+def final_estimate(trial: Trial, output: str, rules: Rules) -> Estimate:
+    """The narrowest interval that a result can fail."""
+    program = trial.call.program
+    if not needs_witnesses(program):
+        return trial.estimate(output, rules)
+    return trial.witnessed(output, rules, panels_for(program)[1]).estimate
+
+
+def _as_stored(stack: Array, estimate: Estimate, panel: Panel) -> Array:
+    """A plain witness may keep any intermediate wide, but not its output."""
+    plain = stack[1 : 1 + panel.plain]
+    stored = widen(narrow(plain, estimate.dtype))
+    return np.concatenate([stack[:1], np.where(np.isfinite(plain), stored, plain), stack[1 + panel.plain :]])

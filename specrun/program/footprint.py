@@ -1,0 +1,27 @@
+"""How many elements a program holds at once."""
+
+from functools import lru_cache
+
+from specrun.ops import OPS
+from specrun.program.derivation import decomposition, meaning
+from specrun.program.graph import Program, Step
+
+
+@lru_cache(maxsize=256)
+def peak_elements(program: Program) -> int:
+    """Of its computed values, each let go at its last use. What an op hides, as attention does its scores, counts."""
+    sizes = [0] * len(program.input_types)
+    held = peak = 0
+    for step, spent in zip(program.steps, program.last_uses(), strict=True):
+        results = [type_.size for type_ in step.result_types]
+        peak = max(peak, held + max(sum(results), 0 if program.rejection else _hidden_elements(step)))
+        sizes += results
+        held += sum(results) - sum(sizes[slot] for slot in spent)
+    return peak
+
+
+def _hidden_elements(step: Step) -> int:
+    inner = meaning(step)
+    if inner is None and OPS[step.op].decomposes:
+        inner = decomposition(step)
+    return 0 if inner is None else peak_elements(inner)

@@ -1,0 +1,205 @@
+"""Running a program for a panel of witnesses, beside its intervals.
+
+After each step that rounds, the interval is cut down to where the witnesses say that a correct result lies. So it does
+not grow with depth as a worst case would, and it still says where infinity, NaN or either side of a step may appear.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specrun.numerics.estimate import Estimate
+from specrun.numerics.formats import FLOAT64, Array, DType
+from specrun.numerics.modes import Rules
+from specrun.numerics.rounding import spacing
+from specrun.numerics.scatter import Scatter
+from specrun.numerics.witnesses import Panel, Stack
+from specrun.ops import OPS
+from specrun.ops.base import with_dtype
+from specrun.ops.properties import Arithmetic, Continuity, Role
+from specrun.program.derivation import decomposition, meaning
+from specrun.program.graph import Program, Step, as_results
+from specrun.program.oracle import bounding_site, step_estimates
+
+_LEAST_SIGMAS = 6.0
+"""Even a small panel's intervals reach this far, so that it meets the poles and edges that a thorough one would."""
+_AMPLIFICATION = 4.0
+"""Before a jump, dithered errors are made this much larger. A flip 5σ away is then seen by one witness in ten."""
+_EXACT_INTEGERS = 2.0**53
+
+
+class Witnessed(NamedTuple):
+    """One value of a program."""
+
+    estimate: Estimate
+    stack: Stack
+    """NaN where the witnesses say nothing, since anything, infinity or NaN is admitted."""
+
+
+type Observer = Callable[[Step, Sequence[Witnessed | None], Sequence[Witnessed]], None]
+"""Is shown each of the program's own steps in turn, with its operands and its results."""
+
+
+def needs_witnesses(program: Program) -> bool:
+    """Not where intervals are as tight as the rules: for one elementwise op, amid any that round nothing."""
+    inexact = 0
+    for step in program.steps:
+        if not any(x is not None and x.dtype.inexact for x in (*step.operand_types, *step.result_types)):
+            continue
+        if (inner := meaning(step)) is not None:
+            inexact += 2 if needs_witnesses(inner) else 1
+        elif (op := OPS[step.op]).arithmetic is not Arithmetic.EXACT:
+            is_narrow_composite = op.arithmetic is Arithmetic.COMPOSITE and step.result_types[0].dtype.bits < 32
+            inexact += 1 if op.elementwise and not is_narrow_composite else 2
+    return inexact > 1
+
+
+def witnessed(
+    program: Program, inputs: Sequence[Estimate], rules: Rules, panel: Panel, observe: Observer | None = None
+) -> list[Witnessed]:
+    """The program's outputs."""
+    numbers = itertools.count()
+
+    def apply(step: Step, operands: list[Any]) -> list[Witnessed]:
+        own = panel.substream(next(numbers))
+        if (inner := meaning(step)) is None:
+            return _step(step, operands, rules, own)
+        pairs = zip(inner.walk(operands, apply), step.result_types, strict=True)
+        return [_in_dtype(x, dtype, rules, own) for x, (dtype, _) in pairs]
+
+    def observed(step: Step, operands: list[Any]) -> list[Witnessed]:
+        results = apply(step, operands)
+        if observe is not None:
+            observe(step, operands, results)
+        return results
+
+    return program.walk([Witnessed(x, x.value[None]) for x in inputs], observed)
+
+
+def _in_dtype(x: Witnessed, dtype: DType, rules: Rules, panel: Panel) -> Witnessed:
+    """A result that `intermediates: float32` kept wide is rounded on its way out."""
+    if x.estimate.dtype is dtype:
+        return x
+    return Witnessed(with_dtype(x.estimate, dtype).rounded(rules), _rounded(x.stack, dtype, rules, panel))
+
+
+def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel) -> list[Witnessed]:
+    op, site, given = OPS[step.op], bounding_site(step, rules), [x and x.estimate for x in operands]
+    estimates = step_estimates(step, given, rules)
+    is_doubtful = [x is not None and not x.certain for x in given]
+    if not any(is_doubtful) and all(x.certain for x in estimates):
+        return [Witnessed(x, x.value[None]) for x in estimates]
+    stacks, rounds = _unrounded(step, [x and x.stack for x in operands], rules, panel)
+    continuity = op.continuity_at(site)
+    doubtful_index = any(doubt and op.role(position) is Role.INDEX for position, doubt in enumerate(is_doubtful))
+    # The interval of one elementwise op on certain operands is as tight as the rules are.
+    tightens = continuity is not Continuity.JUMPS and (
+        doubtful_index or (op.arithmetic is not Arithmetic.EXACT and (any(is_doubtful) or not op.elementwise))
+    )
+    found: list[Sequence[Estimate]] = [] if any(is_doubtful) else [estimates]
+
+    def local(index: int) -> Estimate:
+        """What the op admits by its own rules, had its operands no error."""
+        if not found:
+            found.append(step_estimates(step, [x and x.without_error() for x in given], rules))
+        return found[0][index]
+
+    results = []
+    for index, (estimate, stack) in enumerate(zip(estimates, stacks, strict=True)):
+        stack = np.array(np.broadcast_to(stack, (panel.size, *estimate.value.shape)), estimate.value.dtype)
+        stack[0] = estimate.value
+        if op.has_choices(site) and (own := local(index)).low is not own.high:
+            stack = panel.at_either_end(stack, own.low, own.high)
+        if continuity is Continuity.KINKED and estimate.dtype.inexact and any(is_doubtful):
+            stack = _past_the_kink(estimate, stack, panel)
+        if estimate.dtype.inexact and (free := estimate.open_ended()).any():
+            # Where the operands' worst case alone has opened the interval, the witnesses close it again.
+            stack[1:, free & local(index).open_ended() if tightens and not op.elementwise else free] = np.nan
+        if tightens and estimate.dtype.kind != "bool":
+            estimate = _tightened(estimate, stack, site.rules, panel)
+        if rounds:
+            stack = _rounded(stack, estimate.dtype, site.rules, panel)
+        if rounds and not any(is_doubtful) and (pinned := estimate.low == estimate.high).any():
+            stack[1:, pinned] = estimate.low[pinned]
+        results.append(Witnessed(estimate, stack))
+    return results
+
+
+def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
+    """The witnesses' results of one step, and whether they are still to be rounded."""
+    op, site = OPS[step.op], bounding_site(step, replace(rules, precise=False))
+    stacks = [x if x is None else _flushed(x, type_.dtype, rules, panel) for x, type_ in zip(stacks, site.operands)]
+    if op.arithmetic is Arithmetic.COMPOSITE and op.decomposes:
+        return _through(decomposition(step), stacks, rules, panel)
+    if op.continuity_at(site) is Continuity.JUMPS:
+        jumps = [op.jump(site, stacks), *[None] * len(stacks)]
+        stacks = [x if x is None else _amplified(x, jump, panel) for x, jump in zip(stacks, jumps)]
+    return as_results(op.witness(site, panel, *stacks)), op.rounds(site, stacks)
+
+
+def _through(program: Program, inputs: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
+    """A composite's decomposition. The rounding of its last step is left to the caller."""
+    numbers, rounds = itertools.count(), False
+
+    def apply(step: Step, operands: list[Any]) -> Sequence[Stack]:
+        nonlocal rounds
+        own = panel.substream(next(numbers))
+        stacks, rounds = _unrounded(step, operands, rules, own)
+        if not rounds or step is program.steps[-1]:
+            return stacks
+        dtypes = (dtype for dtype, _ in bounding_site(step, rules).results)
+        return [_rounded(x, dtype, rules, own) for x, dtype in zip(stacks, dtypes, strict=True)]
+
+    return program.walk(inputs, apply), rounds or rules.wide_intermediates
+
+
+def _rounded(stack: Stack, dtype: DType, rules: Rules, panel: Panel) -> Stack:
+    return _flushed(panel.rounded(stack, dtype.format), dtype, rules, panel) if dtype.inexact else stack
+
+
+def _flushed(stack: Stack, dtype: DType, rules: Rules, panel: Panel) -> Stack:
+    if not rules.may_flush(dtype):
+        return stack
+    return panel.flushed(stack, dtype.format, surely=rules.subnormals == "flush")
+
+
+def _amplified(stack: Stack, jump: Array | None, panel: Panel) -> Stack:
+    """Flips are rare, and one that no witness shows would look like a fault. Half a jump more is enough to flip."""
+    if len(stack) == 1 or stack.dtype.kind != "f":
+        return stack
+    more = (stack[1 + panel.plain :] - stack[0]) * (_AMPLIFICATION - 1)
+    more = np.nan_to_num(more if jump is None else more.clip(-jump / 2, jump / 2), nan=0.0, posinf=0.0, neginf=0.0)
+    return np.concatenate([stack[: 1 + panel.plain], stack[1 + panel.plain :] + more])
+
+
+def _past_the_kink(estimate: Estimate, stack: Stack, panel: Panel) -> Stack:
+    """All witnesses may lie on the flat side of a kink, where the interval says that a correct result need not."""
+    wanted = estimate.radius() / (2 * element_sigmas(panel, estimate))
+    missing = np.sqrt(np.maximum(wanted**2 - Scatter.of(stack[1:] - stack[0], panel).sigma ** 2, 0.0))
+    return panel.perturbed(stack, np.where(np.isfinite(missing), missing, 0.0))
+
+
+def element_sigmas(panel: Panel, estimate: Estimate) -> float:
+    """How many deviations one element of this value may be off."""
+    return max(panel.sigmas(max(estimate.value.size, 1)), _LEAST_SIGMAS)
+
+
+def _tightened(estimate: Estimate, stack: Stack, rules: Rules, panel: Panel) -> Estimate:
+    dtype, value = estimate.dtype, estimate.value
+    numbers = stack if dtype.inexact else stack.astype(np.float64)
+    reach = Scatter.of(numbers[1:] - numbers[0], panel).reach(element_sigmas(panel, estimate))
+    if dtype.inexact:
+        known = np.isfinite(reach)
+        if dtype.real is FLOAT64:
+            # The value has been rounded as the result has.
+            reach = reach + spacing(np.abs(value), dtype.format)
+        near = Estimate.within(dtype, value, np.where(known, reach, 0.0), estimate.test).rounded(rules)
+    else:
+        known = np.abs(numbers[0]) + reach < min(dtype.limits[1], _EXACT_INTEGERS)
+        steps = np.where(known, np.ceil(reach), 0).astype(value.dtype)
+        near = Estimate(dtype, value, value - steps, value + steps)
+        known &= near.low <= value
+    return replace(estimate.cut_to(near, known), test=estimate.test if estimate.test == "exact" else "statistical")
