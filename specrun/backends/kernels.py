@@ -8,6 +8,7 @@ from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import Backend, kernel_label
 from specrun.backends.signatures import keywords_of, misnamed_parameter
 from specrun.errors import BackendUnavailableError, InvalidValueError, Unsupported, UsageError
+from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.exact import Real, to_float
 from specrun.numerics.formats import DType, dtype_named
 from specrun.numerics.traits import Traits
@@ -121,5 +122,6 @@ def _is_default(value: Any, default: Any) -> bool:
     return value is default if value is None or default is None else bool(value == default)
 
 
+@own_arithmetic()
 def _plain(value: Any) -> Any:
     return to_float(value) if isinstance(value, Real) and not isinstance(value, int) else value

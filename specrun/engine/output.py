@@ -12,12 +12,14 @@ _READS_TO_EMPTY = 16
 
 
 class Output:
-    """The parent's end of the pipe."""
+    """The parent's end of the pipe. It is read only when something is wanted from it, or the worker may be waiting."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
         self._descriptor, self._current = descriptor, b""
         self._ended: deque[bytes] = deque()
+        self._unwanted = 0
+        """How many of the next cases' outputs are to be dropped."""
 
     def read(self) -> bool:
         """Take what has arrived, without waiting. The answer is whether more may come."""
@@ -26,12 +28,20 @@ class Output:
         except BlockingIOError:
             return True
         *ended, current = (self._current + data).split(END_OF_CASE)
-        self._ended.extend(printed[-_SHOWN_BYTES:] for printed in ended)
+        self._ended.extend(printed[-_SHOWN_BYTES:] for printed in ended[self._unwanted :])
+        self._unwanted = max(self._unwanted - len(ended), 0)
         self._current = current[-_SHOWN_BYTES - len(END_OF_CASE) :]
         return bool(data)
 
-    def of_next_case(self) -> str:
-        """Call this once for each answer of the worker."""
+    def drop(self) -> None:
+        """For each answer of the worker, call either this or `take`."""
+        if self._ended:
+            self._ended.popleft()
+        else:
+            self._unwanted += 1
+
+    def take(self) -> str:
+        """What was printed on the way to the latest answer."""
         for _ in range(_READS_TO_EMPTY):
             if not self._ended:
                 self.read()

@@ -18,6 +18,8 @@ from specrun.errors import UsageError
 _PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from specrun.engine.serve import main; main()"
 _IS_POSIX = os.name == "posix"
 _POLL_MILLISECONDS = 100
+_QUICK_MILLISECONDS = 2
+"""Reading the output of a case that answers within this time would double what the case costs the parent."""
 _KILL_SECONDS = 5.0
 """A process that is stuck in a driver outlasts even SIGKILL."""
 
@@ -50,14 +52,25 @@ class WorkerProcess:
         assert self._process.stdout is not None
         self._output_descriptor = self._process.stdout.fileno()
         self._output = Output(self._output_descriptor)
-        self._poll = select.poll()
+        self._poll, self._poll_for_answer = select.poll(), select.poll()
+        self._poll_for_answer.register(self.connection, select.POLLIN)
         for descriptor in (self.connection.fileno(), self._output_descriptor):
             self._poll.register(descriptor, select.POLLIN)
         self._ending = threading.Lock()
         self._killed = False
 
-    def receive(self, seconds: float) -> tuple[Any, str]:
-        """Its next answer, and what it printed on the way. Raises `TimeoutError`, or `EOFError` if it has died."""
+    def receive(self, seconds: float) -> Any:
+        """Its next answer, with what it printed added to a failure. Raises `TimeoutError`, or `EOFError` if it died."""
+        if not self._poll_for_answer.poll(_QUICK_MILLISECONDS):
+            self._wait(seconds)
+        answer = self.connection.recv()
+        if isinstance(answer, tuple) and answer[0].is_wrong:
+            answer[0].message = with_output(answer[0].message, self._output.take())
+        else:
+            self._output.drop()
+        return answer
+
+    def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not self._has_answer(_POLL_MILLISECONDS):
             # A child of the worker can keep the pipe open after its death.
@@ -65,7 +78,6 @@ class WorkerProcess:
                 raise EOFError
             if time.monotonic() > deadline:
                 raise TimeoutError
-        return self.connection.recv(), self._output.of_next_case()
 
     def _has_answer(self, milliseconds: int) -> bool:
         """It reads the output meanwhile, or the worker would wait for room to print."""
@@ -97,6 +109,11 @@ class WorkerProcess:
             if resource is not None:
                 resource.close()
         return f"the worker {_ending(self._process.returncode or 0)}", printed
+
+
+def with_output(message: str, printed: str) -> str:
+    """A failure's message, with what the worker printed."""
+    return f"{message}\nprinted:\n{printed}" if printed else message
 
 
 def _ending(status: int) -> str:

@@ -137,8 +137,8 @@ class Session:
         """Results as they finish: one backend after another, and then the sweeps that they share."""
         from specrun.sweep.plan import is_streamed
 
-        # Backends on the host can work in one process. A user's kernels stay apart, as they may alter a framework.
-        sharing = [name for name in plan if self.infos[name].device == "cpu" and ".py" not in name]
+        # Backends on the host can work in one process. A user's code stays apart, as it may alter that process.
+        sharing = [name for name in plan if self.infos[name].device == "cpu" and self.infos[name].is_built_in]
         sweeps = [{id(case) for case in plan[name] if is_streamed(case)} for name in sharing]
         shared = set.intersection(*sweeps) if len(sharing) > 1 else set()
         for name, cases in plan.items():

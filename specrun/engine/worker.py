@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
-from specrun.engine.process import WorkerProcess
+from specrun.engine.process import WorkerProcess, with_output
 from specrun.engine.serve import Next
 from specrun.errors import BackendUnavailableError, UsageError
 from specrun.judging.result import Result
@@ -66,7 +66,7 @@ class Worker:
         if self._info is not None:
             return process, self._info
         try:
-            answer, _ = self._receive(process, _START_SECONDS)
+            answer = self._receive(process, _START_SECONDS)
         except (EOFError, OSError) as error:
             hung = isinstance(error, TimeoutError)
             cause = self._reap(hang="it took too long" if hung else "")
@@ -80,7 +80,7 @@ class Worker:
         self._info = answer
         return process, answer
 
-    def _receive(self, process: WorkerProcess, seconds: float) -> tuple[Any, str]:
+    def _receive(self, process: WorkerProcess, seconds: float) -> Any:
         with self._using:
             if process is not self._process:
                 raise EOFError
@@ -93,7 +93,7 @@ class Worker:
             if process is None:
                 return ""
             ending, printed = process.end(hung=bool(hang), patience=patience)
-        return _with_output(hang or ending, printed)
+        return with_output(hang or ending, printed)
 
     def info(self) -> BackendInfo:
         return self._ready()[1]
@@ -106,7 +106,7 @@ class Worker:
         for task in batch:
             start = time.monotonic()
             try:
-                answer, printed = self._receive(process, self._timeout)
+                answer = self._receive(process, self._timeout)
             except (EOFError, OSError) as error:
                 hung = isinstance(error, TimeoutError)
                 message = self._reap(hang=f"no result after {self._timeout:g} s" if hung else "")
@@ -117,8 +117,6 @@ class Worker:
             if isinstance(answer, UsageError):
                 raise answer
             result, next_step = answer
-            if result.is_wrong:
-                result.message = _with_output(result.message, printed)
             if next_step == Next.REPLACEMENT:
                 self._reap(patience=0)
             yield result
@@ -131,10 +129,6 @@ class Worker:
         if process is not None:
             process.kill()
             self._reap()
-
-
-def _with_output(message: str, printed: str) -> str:
-    return f"{message}\nprinted:\n{printed}" if printed else message
 
 
 class InProcess:

@@ -2,14 +2,15 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, NoReturn, cast
 
 from specrun.backends.base import Backend
+from specrun.backends.numpy import NumpyBackend
 from specrun.backends.registry import load_backend
-from specrun.numerics.environment import kernel_arithmetic, own_arithmetic
+from specrun.numerics.environment import kernel_arithmetic
 from specrun.numerics.modes import Mode
 
 
@@ -55,15 +56,30 @@ class _Isolated:
         """It computes nothing, and is asked of every case."""
         return self._backend.lacks(*arguments)
 
-    @contextmanager
-    def configured(self, mode: Mode) -> Iterator[None]:
-        with kernel_arithmetic(), self._backend.configured(mode), own_arithmetic():
-            yield
+    def configured(self, mode: Mode) -> AbstractContextManager[None]:
+        return _Configured(self._backend.configured, mode)
+
+
+class _Configured:
+    """A backend's switches for one case, which are set and restored in its own environment."""
+
+    def __init__(self, configured: Callable[[Mode], AbstractContextManager[None]], mode: Mode) -> None:
+        self._configured, self._mode = configured, mode
+
+    def __enter__(self) -> None:
+        with kernel_arithmetic():
+            self._manager = self._configured(self._mode)
+            self._manager.__enter__()
+
+    def __exit__(self, *raised: Any) -> bool | None:
+        with kernel_arithmetic():
+            return self._manager.__exit__(*raised)
 
 
 def isolated(backend: Backend) -> Backend:
     """The backend, for use within `own_arithmetic`."""
-    return backend if isinstance(backend, _Isolated) else cast(Backend, _Isolated(backend))
+    is_own_arithmetic = isinstance(backend, NumpyBackend) and backend.info.is_built_in
+    return backend if is_own_arithmetic or isinstance(backend, _Isolated) else cast(Backend, _Isolated(backend))
 
 
 def load_isolated(name: str) -> Backend:

@@ -1,6 +1,7 @@
 """A run, as the page's scripts take it: a column for each fact of the cases, which go by their positions."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
@@ -107,7 +108,10 @@ def _rounded(number: float | None) -> float | None:
 
 def _gist(result: Result) -> str:
     """The message without the elements that the page draws."""
-    drawn = {line for check in result.checks for entry in check.get("mismatches") or () for line in lines_of(entry)}
+    entries = [entry for check in result.checks for entry in check.get("mismatches") or ()]
+    # In a results file the largest float stands for infinity.
+    entries = [entry | {"ulp": math.inf} if entry["ulp"] == sys.float_info.max else entry for entry in entries]
+    drawn = {line for entry in entries for line in lines_of(entry)}
     return shortened("\n".join(line for line in result.message.split("\n") if line not in drawn), _MOST_CHARACTERS)
 
 

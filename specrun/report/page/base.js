@@ -80,7 +80,8 @@ function paged(items, size, build, first = 0, onTurn = () => {}) {
     onTurn(start);
     // A short list stays where it is, so that its button can be pressed again.
     const again = [...box.querySelectorAll(".pager button:enabled")].find((x) => x.textContent === words);
-    const isTopHidden = box.getBoundingClientRect().top < document.querySelector("header").offsetHeight;
+    const headerBottom = document.querySelector("header").getBoundingClientRect().bottom;
+    const isTopHidden = box.getBoundingClientRect().top < Math.max(headerBottom, 0);
     if (isTopHidden) bringTo(box);
     else (again ?? box).focus({ preventScroll: true });
   }
