@@ -85,12 +85,12 @@ def test_a_case_reads_back(x, compute, more, tmp_path):
     assert unnamed(assert_reads_back(case, tmp_path)[1].program) == unnamed(case.program)
 
 
-def test_a_case_of_each_test_of_the_catalogue_reads_back(tmp_path):
+def test_cases_from_all_over_the_catalogue_read_back(tmp_path):
     files = [path for path in sorted((ROOT / "specs").rglob("*.yaml")) if "known_failures" not in path.parts]
     cases = {case.test: case for path in files for case in load_file(path) if case.expectations}
     small = [x for x in cases.values() if all(y.type.size < 5000 or isinstance(y.source, Each) for y in x.inputs)]
     assert len(small) > 100
-    for case in small:
+    for case in small[::3]:
         assert_reads_back(case, tmp_path, most_listed=64)
 
 

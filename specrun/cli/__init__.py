@@ -18,6 +18,7 @@ COMMANDS = {
     "ops": "list the ops and their error rules",
     "backends": "list the backends, and what each has and lacks",
     "sweep": "run one op on every value of a dtype",
+    "hunt": "draw cases at random, and shrink what fails",
     "probe": "measure what a backend's arithmetic really does",
     "report": "merge, compare and convert results files",
 }

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
+import numpy as np
+
 from specrun.backends.base import BackendInfo
 from specrun.backends.descriptors import descriptor_of
 from specrun.backends.scripting import ScriptWriter, UnwritableError, python_number
@@ -13,7 +15,7 @@ from specrun.program.source import listed
 from specrun.shrink.editing import values_of
 from specrun.shrink.search import NotShrunkError
 from specrun.spec.case import Case
-from specrun.tensors.spelling import MOST_LISTED, as_filled, numbers_are_exact, storable
+from specrun.tensors.spelling import MOST_LISTED, as_filled, numbers_are_exact
 from specrun.tensors.tensor import TensorSpec
 
 _IMPORTS = {
@@ -60,8 +62,8 @@ class Script:
     def _bytes(self, name: str, values: Array) -> str:
         if values.size <= MOST_LISTED:
             return f"np.frombuffer(bytearray.fromhex({values.tobytes().hex()!r}), np.uint8)"
-        self.files[file := f"{self._name}.{name}.npy"] = storable(values)
-        return f"np.load(Path(__file__).with_name({file!r})).view(np.uint8)"
+        self.files[file := f"{self._name}.{name}.npy"] = np.frombuffer(values.tobytes(), np.uint8)
+        return f"np.load(Path(__file__).with_name({file!r}))"
 
     def calling(self, names: Sequence[str] = ()) -> str:
         return f"f({', '.join(names or self.names)})"

@@ -56,5 +56,7 @@ def numbers_are_exact(values: Array) -> bool:
 
 
 def storable(values: Array) -> Array:
-    """For a .npy file, which takes the dtypes that NumPy lacks as raw bytes."""
-    return values if values.dtype.isbuiltin == 1 else np.ascontiguousarray(values).view(f"V{values.itemsize}")
+    """For a .npy file, which can name only NumPy's own dtypes. Another float is stored as its bit patterns."""
+    if values.dtype.isbuiltin == 1:
+        return values
+    return bits_of(values) if dtype_of(values).inexact else values.astype(np.int8)

@@ -155,4 +155,5 @@ def _spread(size: int) -> Array:
 def _distance(a: Array, b: Array) -> Array:
     """0 between equal infinities, and between NaNs; infinite between anything else that is not finite."""
     gap = np.abs(a * 1.0 - b * 1.0)
-    return np.where((a == b) | (a != a) & (b != b), 0.0, np.where(np.isnan(gap), np.inf, gap))
+    is_same = (a == b) | np.isnan(a) & np.isnan(b)
+    return np.asarray(np.where(is_same, 0.0, np.where(np.isnan(gap), np.inf, gap)))

@@ -1,0 +1,164 @@
+"""A hunt on one backend: drawing cases, running them on the ordinary workers, and learning from their results."""
+
+import itertools
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from specrun.engine.known import KnownFailures
+from specrun.engine.session import Session
+from specrun.hunt.cases import Generator, Scope
+from specrun.hunt.chance import Chance
+from specrun.hunt.guide import Features, Guide, features_of
+from specrun.hunt.triage import Recorder, Triage
+from specrun.judging.memory import elements
+from specrun.judging.result import Result
+from specrun.program.graph import VJP
+from specrun.spec.case import Case
+
+INCONCLUSIVE = "the drawn case is inconclusive"
+_INPUTS_FOR_A_COMPILED_PROGRAM, _ELEMENTS_FOR_A_COMPILED_PROGRAM = 24, 1 << 20
+_MOST_CANDIDATES = 40
+_BATCH_SECONDS = 1.5
+"""How long the workers should take over what they are handed at once, and so how late a hunt may end."""
+_SHRINKING_SECONDS = 3.0, 15.0, 60.0
+"""For a finding once the time is up; before that; and before that on a compiler."""
+
+
+class _Candidate(NamedTuple):
+    case: Case
+    features: Features
+
+
+@dataclass
+class Coverage:
+    """What a hunt has done."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    """As the workers gave them."""
+    judged: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By op and dtype."""
+    kinds: Counter[str] = field(default_factory=Counter)
+    """How many judged cases were programs, gradients and so on."""
+
+    @property
+    def count(self) -> int:
+        """How many cases were judged."""
+        return self.outcomes.total() - self.outcomes["skipped"] - self.outcomes["inconclusive"]
+
+    @property
+    def ops(self) -> list[str]:
+        return sorted({op for op, _ in self.judged})
+
+    @property
+    def dtypes(self) -> list[str]:
+        return sorted({dtype for _, dtype in self.judged})
+
+    def add(self, case: Case, result: Result) -> None:
+        self.outcomes[result.outcome] += 1
+        if result.outcome in ("skipped", "inconclusive"):
+            return
+        steps = [step for step in case.program.all_steps() if step.op not in ("constant", VJP)]
+        self.judged.update({(step.op, x.dtype.name) for step in steps for x in step.operand_types[:1] if x})
+        kinds = {
+            "several steps": len(steps) > 1,
+            "gradients": VJP in result.ops,
+            "other layouts": any(x.layout != "contiguous" for x in case.inputs),
+            "constants": any(x.constant for x in case.inputs),
+            "dynamic axes": any(x.dynamic for x in case.inputs),
+            "an axis over 1,024": any(size > 1024 for x in case.inputs for size in x.type.shape),
+        }
+        self.kinds.update(kind for kind, applies in kinds.items() if applies)
+
+
+class Hunt:
+    """The session has one backend, and applies no known failures itself."""
+
+    def __init__(self, session: Session, scope: Scope, seed: int, known: KnownFailures, record: Recorder) -> None:
+        ((self._backend, info),) = session.infos.items()
+        shard = session.settings.shard
+        stream = f"{seed} {shard[0] if shard else 1}"
+        self._session, self._info, self._prefix = session, info, f"{shard[0]}." if shard else ""
+        self._generator, self._chance, self._guide = Generator(stream, info, scope), Chance(f"{stream} kept"), Guide()
+        self._compiles = "compiler" in info.features
+        self._lessons: deque[list[tuple[Features, Result]]] = deque()
+        """For each program that has run, in order, and from which the guide has not yet learnt."""
+        self._learnt = 0
+        self._drawn_ops: set[str] = set()
+        self.triage, self.coverage = Triage(info, self._run_one, known, record), Coverage()
+
+    def run(self, seconds: float = math.inf, most_cases: int | None = None) -> Iterator[Result]:
+        """Results until either limit is reached. An inconclusive case is nobody's fault, and comes as skipped."""
+        deadline, programs = time.monotonic() + seconds, self._programs()
+        left, size = most_cases or math.inf, 1
+        ahead = [next(programs)]
+        while left > 0 and (start := time.monotonic()) < deadline:
+            batch, cases = ahead, [x.case for program in ahead for x in program]
+            cases = cases[: int(min(left, len(cases)))]
+            left -= len(cases)
+            finished = self._session.run({self._backend: cases})
+            first = next(finished)
+            # The workers go on meanwhile.
+            ahead = list(itertools.islice(programs, size if left > 0 else 0))
+            results = {id(case): result for case, result in (first, *finished)}
+            pace = (time.monotonic() - start) / len(batch)
+            wanted = max(int(_BATCH_SECONDS / pace), self._session.workers(self._backend))
+            size = min(wanted, 2 * size, _lag(self._learnt + len(self._lessons)) // 2)
+            for program in batch:
+                self._lessons.append([(x.features, results[id(x.case)]) for x in program if id(x.case) in results])
+            for case in cases:
+                yield self._reported(case, results[id(case)], deadline)
+
+    def ops_never_judged(self) -> list[str]:
+        """Those of which every case was skipped or inconclusive."""
+        return sorted(self._drawn_ops.difference(self.coverage.ops, [VJP]))
+
+    def _reported(self, case: Case, result: Result, deadline: float) -> Result:
+        self.coverage.add(case, result)
+        self._drawn_ops.update(result.ops)
+        if result.is_wrong:
+            late, usual, compiled = _SHRINKING_SECONDS
+            seconds = min(max(deadline - time.monotonic(), late), usual)
+            return self.triage.settle(case, result, seconds * (compiled / usual if self._compiles else 1))
+        if result.outcome == "inconclusive":
+            return replace(result, outcome="skipped", message=INCONCLUSIVE, rerun=None)
+        return result
+
+    def _run_one(self, case: Case) -> Result:
+        if not self._info.selects(case.program):
+            return Result(case.id, self._backend, "skipped")
+        ((_, result),) = self._session.run({self._backend: [case]})
+        return result
+
+    def _programs(self) -> Iterator[list[_Candidate]]:
+        """Each with its cases: on a compiler several, since running costs little beside compiling."""
+        for number in itertools.count():
+            while self._learnt < number - _lag(number):
+                self._learnt += 1
+                for features, result in self._lessons.popleft():
+                    self._guide.learn(features, result)
+            yield [x._replace(case=self._generator.named(x.case, self._prefix)) for x in self._chosen()]
+
+    def _chosen(self) -> list[_Candidate]:
+        best: tuple[float, list[_Candidate]] = (-1.0, [])
+        for _ in range(_MOST_CANDIDATES):
+            drawn = self._generator.draw(_INPUTS_FOR_A_COMPILED_PROGRAM if self._compiles else 1)
+            first = _Candidate(drawn[0].case, features_of(drawn[0]))
+            if self._chance.happens(worth := self._guide.worth(first.features)):
+                affordable = drawn[1 : _ELEMENTS_FOR_A_COMPILED_PROGRAM // (elements(first.case) + 1) + 2]
+                others = (_Candidate(x.case, features_of(x)) for x in affordable)
+                return [first, *(x for x in others if self._chance.happens(self._guide.worth(x.features) / worth))]
+            best = max(best, (worth, [first]), key=lambda pair: pair[0])
+        return best[1]
+
+
+def _lag(number: int) -> int:
+    """The guide draws a program by all results but those of the last so many, which may still be running.
+
+    That is fixed, and not whatever has finished, so that a seed gives the same cases on any number of workers. One
+    batch is drawn while another runs, so each holds at most half of it.
+    """
+    return min(max(number // 3, 8), 1024)
