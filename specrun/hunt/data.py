@@ -9,7 +9,6 @@ from numpy.random import Generator
 
 from specrun.hunt.chance import Chance
 from specrun.numerics.convert import from_bits, from_pairs, narrow, widen
-from specrun.numerics.estimate import Origin
 from specrun.numerics.formats import Array, DType, Shape
 from specrun.ops.sampling import ANY, Domain
 from specrun.tensors.each import special_values
@@ -84,7 +83,6 @@ class Data:
     scale: float = 1.0
     extreme: str = ""
     domain: Domain = ANY
-    origin: Origin = "other"
 
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         dtype, shape, random = tensor.dtype, tensor.source_shape or (1,), np.random.default_rng(self.seed)
@@ -173,7 +171,6 @@ class Resampled:
 
     original: TensorSpec
     seed: int
-    origin: Origin = "other"
 
     def generate(self, tensor: TensorSpec, seed: int) -> Array:
         pool = build(self.original, seed).values.reshape(-1)
