@@ -1,6 +1,8 @@
 """The Python interface."""
 
 from specrun.api.assertion import assert_accurate
+from specrun.api.kernel_assertion import assert_kernel
 from specrun.api.running import run
+from specrun.api.saving import save_spec
 
-__all__ = ["assert_accurate", "run"]
+__all__ = ["assert_accurate", "assert_kernel", "run", "save_spec"]

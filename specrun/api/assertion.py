@@ -1,59 +1,39 @@
 """`specrun.assert_accurate`: the `accurate` check inside any test."""
 
-from functools import lru_cache
 from typing import Any
 
-from specrun.api.verdict import OPTIONS, Accuracy, assert_outputs
-from specrun.backends.foreign import host_array
-from specrun.errors import InvalidValueError, UsageError
-from specrun.numerics.environment import own_arithmetic
-from specrun.numerics.formats import TensorType, type_of
-from specrun.program.compute import read_compute
-from specrun.program.graph import Program
-from specrun.spec.matrix import Combination
-from specrun.spec.nodes import LocatedError
+from specrun.api.references import (
+    Reference,
+    assert_traced,
+    entry_point,
+    read_arguments,
+    read_expression,
+    split_options,
+)
+from specrun.api.verdict import Accuracy, assert_outputs
+from specrun.importers.nesting import in_order_of
 
 
-def assert_accurate(got: Any, compute: str, /, **inputs: Any) -> Accuracy:
-    """Raise `AssertionError` unless `got` is what a correct implementation of `compute` can give on these inputs.
+def assert_accurate(got: Any, reference: Reference, /, *args: Any, **kwargs: Any) -> Accuracy:
+    """Raise `AssertionError` unless `got` is what a correct implementation of the reference can give.
 
-    `got` is an array of NumPy, torch or JAX, or a tuple of them for several outputs. The keywords are the arrays and
-    plain values that `compute` names, and may also be `precision` and the options of the `accurate` check. It raises
-    as well when the bounds are too wide to tell, since that is no pass.
+    The reference is a PyTorch function or module, followed by its arguments; or an expression as in a spec's `compute`,
+    followed by keywords for the arrays and plain values that it names. `got` is an array of NumPy, torch or JAX, or
+    several, nested as the reference returns them. For a reference that returns nothing, they stand for the arguments
+    that it writes to. `precision` and the options of the `accurate` check may be among the keywords.
+
+    It raises `InconclusiveError` if a wrong result would have passed too, and `UsageError` if the reference cannot be
+    imported. The value that it returns says in `detects` how small a relative error would have failed.
     """
     __tracebackhide__ = True
-    options = {key: inputs.pop(key) for key in OPTIONS if key in inputs and not _is_array(inputs[key])}
-    outputs = list(got) if isinstance(got, tuple | list) else [got]
-    try:
-        with own_arithmetic():
-            arrays = {name: host_array(value) for name, value in inputs.items() if _is_array(value)}
-            plain = "".join(f"{name} = {_source(value)}\n" for name, value in inputs.items() if name not in arrays)
-            program = _program(plain + _dedented(compute), tuple((name, type_of(x)) for name, x in arrays.items()))
-            return assert_outputs(program, arrays, outputs, options)
-    except (InvalidValueError, LocatedError) as error:
-        raise UsageError(getattr(error, "cause", str(error))) from None
+    with entry_point():
+        if isinstance(reference, str):
+            keywords, options = split_options(kwargs)
+            program, inputs = read_expression(reference, args, keywords)
+            return assert_outputs(program, inputs, list(got) if isinstance(got, tuple | list) else [got], options)
+        arguments, options = read_arguments(reference, args, kwargs)
+        from specrun.importers.torch.reference import trace
 
-
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
-
-
-def _source(value: Any) -> str:
-    """A plain Python value, in the language of expressions."""
-    if isinstance(value, tuple | list):
-        return f"[{', '.join(map(_source, value))}]"
-    if isinstance(value, float):
-        return value.hex()
-    return repr(value if isinstance(value, int | complex | str | None) else str(getattr(value, "__name__", value)))
-
-
-def _dedented(text: str) -> str:
-    return "\n".join(line.strip() for line in text.splitlines())
-
-
-@lru_cache(maxsize=256)
-def _program(text: str, inputs: tuple[tuple[str, TensorType], ...]) -> Program:
-    computation = read_compute(text, dict(inputs), Combination(), {})
-    if computation.rejection is not None:
-        raise InvalidValueError(str(computation.rejection))
-    return computation.program()
+        traced = trace(reference, arguments)
+        wanted = traced.returned or {(name,): output for name, output in traced.written.items()}
+        return assert_traced(traced, dict(zip(wanted.values(), in_order_of(wanted, got), strict=True)), options)

@@ -9,7 +9,7 @@ import numpy as np
 
 from specrun.backends.base import Backend, Call
 from specrun.errors import ContractError, Unsupported
-from specrun.numerics.convert import bits_of
+from specrun.numerics.convert import same_bits
 from specrun.numerics.formats import Array, DType
 from specrun.ops.shape import constant_array, to_python_index
 from specrun.program.derivation import decomposition
@@ -95,7 +95,7 @@ class ArrayBackend(Backend):
         uploaded = list(map(self.upload, storages))
         results = work([view for view, _ in uploaded])
         for tensor, (_, buffer), data in zip(call.inputs, uploaded, before):
-            if not _same_bits(self.download(buffer), data):
+            if not same_bits(self.download(buffer), data):
                 raise ContractError(f"the input {tensor.name} was written to")
         return results
 
@@ -134,9 +134,3 @@ class ArrayBackend(Backend):
 
     def constant(self, values: Array) -> Native:
         return self.upload(store(values, "contiguous"))[0]
-
-
-def _same_bits(a: Array, b: Array) -> bool:
-    if a.size != b.size or a.size < 1 << 14:
-        return a.tobytes() == b.tobytes()
-    return np.array_equal(bits_of(a).reshape(-1), bits_of(b).reshape(-1))

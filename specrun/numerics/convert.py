@@ -20,6 +20,13 @@ def bits_of(array: Array) -> Array:
     return array.view(_UNSIGNED[array.itemsize])
 
 
+def same_bits(a: Array, b: Array) -> bool:
+    """Whether two arrays of one dtype hold the same bytes in the same order, whatever their shapes."""
+    if a.size != b.size or a.size < 1 << 14:
+        return a.tobytes() == b.tobytes()
+    return np.array_equal(bits_of(a).reshape(-1), bits_of(b).reshape(-1))
+
+
 def from_bits(bits: Array, dtype: DType) -> Array:
     """The real array that has these bit patterns."""
     return np.asarray(bits, _UNSIGNED[dtype.itemsize]).view(dtype.numpy)

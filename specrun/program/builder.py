@@ -26,6 +26,11 @@ class Builder:
         self.derived = False
         """Set while a gradient rule or an expansion is writing."""
 
+    def new_input(self, type_: TensorType) -> Symbol:
+        """An input that is found on the way. `finish` must be given it among the inputs, with a name."""
+        self.symbols.append(symbol := Symbol(len(self.symbols), type_, self.emit))
+        return symbol
+
     def emit(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Add an op, called as in a spec. The result is a symbol, or a tuple of them."""
         results = self.call(OPS[name], arguments, keywords, infix=name == "slice")

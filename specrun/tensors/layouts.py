@@ -55,6 +55,16 @@ def store(values: Array, layout: Layout) -> Storage:
     return Storage(buffer, view, offset)
 
 
+def store_padded(values: Array) -> Storage:
+    """Each row is contiguous and aligned as before, and a gap follows it, as in a slice of a wider tensor."""
+    shape = (*values.shape[:-1], values.shape[-1] + _ALIGNMENT // values.itemsize)
+    buffer = _aligned(math.prod(shape), values)
+    buffer[...] = _poison(dtype_of(values))
+    view = buffer.reshape(shape)[..., : values.shape[-1]]
+    view[...] = values
+    return Storage(buffer, view, 0)
+
+
 def _aligned(count: int, like: Array) -> Array:
     size = count * like.itemsize
     raw = np.empty(size + _ALIGNMENT, np.uint8)
