@@ -28,6 +28,7 @@ from specrun.numerics.modes import Rules
 @dataclass(frozen=True)
 class Accurate(Check):
     key = "accurate"
+    uses_oracle = True
     streaming, findings = Streaming.BY_MEASURE, ErrorStatistics
     ulp: float | None = None
     accumulator: FloatFormat | None = None

@@ -82,6 +82,8 @@ class Check(ABC):
     """It is read and judged once for each output that it covers, not once for the case."""
     expects_rejection: ClassVar[bool] = False
     """It is asked about an exception of the backend's, which would otherwise fail the case."""
+    uses_oracle: ClassVar[bool] = False
+    """It holds the outputs in hand to the oracle's, so a backend's declarations bear on it."""
     needs_determinism: ClassVar[bool] = False
     """It compares the bits of several runs, so its case is `deterministic` unless the spec says otherwise."""
     concern: ClassVar[Concern] = Concern.VALUES

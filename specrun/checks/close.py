@@ -121,6 +121,7 @@ def _read_tolerance(arguments: Arguments, dtype: DType) -> Tolerance:
 @dataclass(frozen=True)
 class Close(Comparison):
     key = "close"
+    uses_oracle = True
     tolerance: Tolerance
 
     @classmethod
@@ -203,6 +204,7 @@ class _Departures(Mismatches):
 
 class NotClose(Close):
     key, findings, splits = "not_close", _Departures, False
+    uses_oracle = False
 
     def to_assertion(self, failure: Failure) -> list[str] | None:
         # Only a NaN or an infinity on one side is the fault of one element.

@@ -29,6 +29,7 @@ def differing(got: Array, want: Array, *, exact_nan: bool = False) -> Array:
 @dataclass(frozen=True)
 class Equal(Comparison):
     key = "equal"
+    uses_oracle = True
     exact_nan: bool = False
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 from specrun.backends.base import Backend, BackendInfo, Call
 from specrun.backends.requirements import gate
 from specrun.checks import CHECKS
+from specrun.checks.declarations import judged
 from specrun.checks.trial import Trial, checked_outputs
 from specrun.checks.verdict import Verdict
 from specrun.errors import SpecrunError, Unsupported
@@ -51,7 +52,8 @@ def ask(expectation: Expectation, trial: Trial) -> Verdict:
     if trial.error is not None and not expectation.check.expects_rejection:
         return Verdict("not applied", "the backend rejected the call")
     try:
-        return expectation.check.judge(trial, expectation.output)
+        can_declare = trial.backend is not None and not trial.backend.info.is_built_in
+        return judged(expectation.check, trial, expectation.output, can_declare=can_declare)
     except Unsupported as reason:
         return Verdict("not applied", str(reason))
 

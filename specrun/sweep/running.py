@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from specrun.backends.base import Backend
+from specrun.checks.declarations import undo_conventions
 from specrun.checks.findings import Findings
 from specrun.checks.streaming import Streaming
 from specrun.checks.trial import Trial
@@ -64,6 +65,7 @@ class _BackendRun:
         asking = [x for x in self.applied if x.check.streaming is Streaming.BY_VERDICT]
         with self.guarded():
             self.trial, judged = tried(self.case, self.backend, block.call, asking)
+            undo_conventions(self.trial)
             for expectation, verdict in judged:
                 self.found(expectation).add_verdict(verdict, range(block.start, block.start + block.size))
 
