@@ -9,7 +9,7 @@ import triton.language as tl
 
 import specrun
 
-backend = specrun.Kernels(base="cuda")
+backend = specrun.Kernels(base="cuda", traits=specrun.Traits.triton())
 
 
 @triton.jit
