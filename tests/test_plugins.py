@@ -179,7 +179,8 @@ def test_an_op_without_a_function_runs_as_its_decomposition():
     parts = {name: getattr(np, name) for name in OPS if isinstance(getattr(np, name, None), np.ufunc)}
     del parts["logaddexp"]
     parts["where"] = np.where
-    assert run_one(text, Table(**parts)).outcome == "passed"
+    result = run_one(text, Table(**parts))
+    assert (result.outcome, result.composed) == ("passed", ("logaddexp",))
     assert run_one(text, Table(**parts | {"exp": np.exp2})).outcome == "failed"
     del parts["exp"]
     assert run_one(text, Table(**parts)).message == "table lacks the op exp"

@@ -95,17 +95,6 @@ class BackendInfo:
                 labels += self.kernels_called(step.body)
         return tuple(dict.fromkeys(labels))
 
-    def composed_in(self, program: Program) -> tuple[str, ...]:
-        """The program's ops that the adapter puts together from others, so that no such op of the framework runs."""
-        ops: list[str] = []
-        for step in program.steps:
-            if not self.has_kernel_for(step):
-                if step.body is not None:
-                    ops += self.composed_in(step.body)
-                elif step.op in self.composed:
-                    ops.append(step.op)
-        return tuple(dict.fromkeys(ops))
-
     def selects(self, program: Program) -> bool:
         """A user's kernels run only the cases that call one of them."""
         return self.kernels is None or any(map(self.has_kernel_for, program.all_steps()))
@@ -189,6 +178,17 @@ class Backend(ABC):
                     yield from self.own_steps(step.body)
                 elif self.decomposes(step):
                     yield from self.own_steps(decomposition(step))
+
+    def composed_in(self, program: Program) -> tuple[str, ...]:
+        """The program's ops that the adapter puts together from others, so that no such op of the framework runs."""
+        ops: list[str] = []
+        for step in program.steps:
+            if not self.info.has_kernel_for(step):
+                if step.body is not None:
+                    ops += self.composed_in(step.body)
+                elif step.op in self.info.composed or self.decomposes(step):
+                    ops.append(step.op)
+        return tuple(dict.fromkeys(ops))
 
     def configured(self, mode: Mode) -> AbstractContextManager[None]:
         """Sets the framework's switches for one case, and restores them whatever happens in it."""

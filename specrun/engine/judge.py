@@ -28,6 +28,7 @@ def run_case(task: Task, backend: Backend) -> Result:
                 return run_part(task, backend)
             if is_streamed(task):
                 return _run_sweep(task, backend)
+            result.composed = backend.composed_in(task.program)
             conclude(result, [(x.check.key, x.output, verdict) for x, verdict in _judge_case(task, backend)])
     except (Exception, SystemExit) as error:
         stop(result, error)

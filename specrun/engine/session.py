@@ -171,6 +171,7 @@ class Session:
                     crashed.append(task.case)
                     continue
                 for name, whole in zip(names, sweep.results()):
+                    whole.composed = _composed_ops(task.case, self.infos[name])
                     yield task.case, self._completed(task.case, whole, self.infos[name])
         return crashed
 
@@ -189,7 +190,7 @@ class Session:
 
     def _completed(self, case: Case, result: Result, info: BackendInfo) -> Result:
         result.describe(case)
-        result.kernels, result.composed = info.kernels_called(case.program), info.composed_in(case.program)
+        result.kernels = info.kernels_called(case.program)
         has_failed = result.failed
         self.known.apply(case, result, info)
         if has_failed:
@@ -207,6 +208,11 @@ def own_arithmetic() -> AbstractContextManager[None]:
     from specrun.numerics import environment
 
     return environment.own_arithmetic()
+
+
+def _composed_ops(case: Case, info: BackendInfo) -> tuple[str, ...]:
+    """For a sweep, whose result is put together outside the workers."""
+    return tuple(op for op in case.program.op_names if op in info.composed and op not in (info.kernels or ()))
 
 
 def _by_program(cases: list[Case]) -> list[Case]:
