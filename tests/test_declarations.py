@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from support import run_one, write_spec
+from support import ROOT, run_all, run_one, write_spec
 
 import specrun
 from specrun import Traits
 from specrun.backends.registry import load_backend
+from specrun.engine.judge import run_case
+from specrun.spec.selection import Selection
 
 TINY = np.finfo(np.float32).tiny
 
@@ -42,6 +44,8 @@ def steps_up(function, count):
 
 BY_DESIGN = {
     "flushing": (spec("sqrt(x)", x="[2**-140, 4, 9]"), "sqrt", lambda x: np.sqrt(flushed(x)), "flushes=['float32']"),
+    "budget": (spec("sqrt(x)", x="[2, 3, 5]"), "sqrt", steps_up(np.sqrt, 3), "ulps={'sqrt': 4}"),
+    "budget within": (spec("exp(x) * x + 1", x="[2, 3, 5]"), "exp", steps_up(np.exp, 100), "ulps={'exp': 128}"),
     "maximum": (spec("maximum(x, y)", x="[nan, 1, nan]", y="[2, nan, nan]"), "maximum", np.fmax, "drops_nan=True"),
     "max": (spec("max(x)", x="[1, nan, 3]"), "max", lambda x: np.nanmax(x), "drops_nan=True"),
     "max from infinity": (
@@ -150,3 +154,111 @@ def test_a_bad_declaration_is_refused(tmp_path, declaration, cause):
     (tmp_path / "k.py").write_text(source)
     with pytest.raises(specrun.UsageError, match=cause):
         specrun.run(write_spec(tmp_path, spec("abs(x)", x="[1]")), backend=tmp_path / "k.py", in_process=True)
+
+
+def test_a_budget_holds_in_a_sweep_and_gives_way_to_a_stated_one():
+    test = "inputs: {x: {dtype: float32, each: {from: 1, to: 1.5}}}\ncompute: sqrt(x)\n"
+    backend = declaring(Traits(ulps={"sqrt": 3}), sqrt=steps_up(np.sqrt, 2))
+    assert run_one(test, backend).outcome == "passed"
+    assert run_one(test + "expect: [accurate: {ulp: 1}]", backend).outcome == "failed"
+    assert run_one(test, declaring(Traits(ulps={"sqrt": 3}), sqrt=steps_up(np.sqrt, 5))).outcome == "failed"
+
+
+def test_a_budget_in_float32_does_not_loosen_a_narrower_result():
+    def exp(x):
+        return (np.exp(x.astype(np.float32)) * 1.005).astype(x.dtype)
+
+    test = spec("exp(x)", "float16", x="[0.1, 0.2, 0.3]")
+    assert run_one(test, declaring(Traits.triton(), exp=exp)).outcome == "failed"
+    assert run_one(test, declaring(Traits(ulps={"exp": {"float16": 8}}), exp=exp)).outcome == "passed"
+
+
+def test_flushing_in_products_is_admitted_there_alone():
+    def zeros(x, _):
+        return np.zeros_like(x)
+
+    backend = declaring(Traits(flushes_in_products=["float16"]), matmul=zeros, multiply=zeros)
+    operands = {"x": "[[2**-20]]", "y": "[[1024]]"}
+    assert not run_one(spec("x @ y", "float16", **operands), backend).is_wrong
+    assert run_one(spec("x * y", "float16", **operands), backend).outcome == "failed"
+    assert run_one(spec("x @ y", "float16", **operands), declaring(None, matmul=zeros)).outcome == "failed"
+
+
+def split_k(parts, gain=1.0):
+    """As cuBLAS may multiply by default: each part is rounded to the result's dtype, and added up in it."""
+
+    def matmul(a, b):
+        total = np.zeros((len(a), b.shape[1]), a.dtype)
+        for left, right in zip(np.array_split(a, parts, 1), np.array_split(b, parts, 0)):
+            total += (gain * left.astype(np.float32) @ right.astype(np.float32)).astype(a.dtype)
+        return total
+
+    return matmul
+
+
+SPLIT_PRODUCTS = """
+matrix:
+  dtype: [float16, bfloat16]
+  data: {normal: {normal: [0, 1]}, positive: {uniform: [0, 1]}, flat: {uniform: [0.7, 0.71]}}
+inputs:
+  a: {dtype: $dtype, shape: [32, 2048], random: $data}
+  b: {dtype: $dtype, shape: [2048, 32], random: $data}
+compute: a @ b
+mode: {precision: %s}
+"""
+
+
+@pytest.mark.parametrize(
+    ("parts", "gain", "precision", "outcome"),
+    [
+        (4, 1, "default", "passed"),
+        (32, 1, "default", "passed"),
+        (32, 1, "ieee", "failed"),
+        (4, 1.08, "default", "failed"),
+    ],
+)
+def test_partial_sums_in_16_bits_are_admitted_under_the_default_precision_alone(parts, gain, precision, outcome):
+    backend = declaring(Traits(default_rounds_partial_sums=True), matmul=split_k(parts, gain))
+    assert [result.outcome for result in run_all(SPLIT_PRODUCTS % precision, backend)] == [outcome] * 6
+
+
+def triton_functions():
+    """The PTX that Triton emits, in NumPy. Each approximate instruction is up to a ULP from the rounded result."""
+
+    def approximately(y):
+        bits = np.ascontiguousarray(y, np.float32).view(np.int32).reshape(y.shape)
+        is_inexact = np.isfinite(y) & (np.abs(y) > TINY) & (np.abs(y) < 1e38) & (bits & 0x7FFFFF != 0)
+        return np.where(is_inexact, (bits + bits % 3 - 1).view(np.float32), y)
+
+    def exp(x):
+        return approximately(np.exp2((x * np.float32(np.log2(np.e))).astype(np.float64)).astype(np.float32))
+
+    def softmax(x, axis):
+        terms = exp(x - np.fmax.reduce(x, axis, keepdims=True, initial=-np.inf))
+        return approximately(terms / terms.sum(axis, keepdims=True))
+
+    return {
+        "exp": exp,
+        "sqrt": lambda x: approximately(np.sqrt(flushed(x))),
+        "floor": lambda x: np.floor(flushed(x)),
+        "reciprocal": lambda x: approximately(1 / x),
+        "sigmoid": lambda x: approximately(1 / (1 + exp(-x))),
+        "relu": lambda x: np.fmax(x, 0),
+        "maximum": np.fmax,
+        "softmax": softmax,
+    }
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("traits", "failing"), [(Traits.triton(), set()), (None, {"exp", "sqrt", "floor", "relu"})])
+def test_the_preset_admits_an_emulation_of_tritons_instructions(traits, failing):
+    bound = specrun.Kernels(traits=traits)
+    for op, function in triton_functions().items():
+        bound.op(op, dtypes=["float32"])(function)
+    backend = bound.bound_to(load_backend("numpy"))
+    tests = ["elementwise/unary.yaml::range", "elementwise/unary.yaml::special", "softmax/softmax.yaml::length"]
+    cases = [
+        x for x in Selection([f"{ROOT}/specs/{test}" for test in tests]).cases() if backend.info.selects(x.program)
+    ]
+    failed = {case.labels[0]: result.message for case in cases if (result := run_case(case, backend)).failed}
+    assert failed.keys() - ({"reciprocal"} if failing else set()) == failing, failed

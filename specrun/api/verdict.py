@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from specrun.backends.base import Call
+from specrun.backends.declaring import declared_traits
 from specrun.backends.foreign import host_array, traits_of
 from specrun.checks.accurate import Accurate
+from specrun.checks.declarations import judged
 from specrun.checks.trial import Trial
 from specrun.errors import InconclusiveError
 from specrun.numerics.formats import Array, type_of
@@ -18,8 +20,8 @@ from specrun.spec.matrix import Combination
 from specrun.spec.nodes import Fields, Mark, Node, text_at
 from specrun.tensors.tensor import Tensor
 
-OPTIONS = ("precision", "ulp", "accumulator", "intermediates", "subnormals", "algorithm")
-"""The keywords that say how to judge: `precision`, and the options of the `accurate` check."""
+OPTIONS = ("precision", "ulp", "accumulator", "intermediates", "subnormals", "algorithm", "traits")
+"""The keywords that say how to judge: `precision`, `traits`, and the options of the `accurate` check."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ def assert_outputs(
         raise AssertionError(f"got {len(outputs)} array(s) for the outputs {', '.join(program.output_names)}")
     tensors = tuple(Tensor(name, inputs[name]) for name in program.input_names)
     results = dict(zip(program.output_names, map(host_array, outputs), strict=True))
-    trial = Trial(Call(program, tensors, mode), results, traits_of(outputs[0]))
+    trial = Trial(Call(program, tensors, mode), results, traits_of(outputs[0]) | declared_traits(options.get("traits")))
     verdicts = {}
     for name, wanted in zip(program.output_names, program.output_types, strict=True):
         if (found := type_of(results[name])) != wanted:
             raise AssertionError(f"{name} is {found}, and should be {wanted}")
-        verdicts[name] = check.judge(trial, name)
+        verdicts[name] = judged(check, trial, name, can_declare=True)
         if verdicts[name].status == "failed":
             raise AssertionError(f"{name} is not accurate: {verdicts[name].message}")
     for name, verdict in verdicts.items():
@@ -70,7 +72,7 @@ def assert_outputs(
 
 def read_options(options: Mapping[str, Any]) -> tuple[Mode, Accurate]:
     """From the keywords in `OPTIONS`."""
-    check = _check({key: value for key, value in options.items() if key != "precision"})
+    check = _check({key: value for key, value in options.items() if key not in ("precision", "traits")})
     return Mode(one_of(*PRECISIONS)(options.get("precision", "ieee"))), check
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import Backend, kernel_label
+from specrun.backends.declaring import declared_traits
 from specrun.backends.signatures import keywords_of, misnamed_parameter
 from specrun.errors import BackendUnavailableError, InvalidValueError, Unsupported, UsageError
 from specrun.numerics.environment import own_arithmetic
@@ -34,9 +35,7 @@ class Kernels:
     """
 
     def __init__(self, base: str = "numpy", traits: Traits | None = None) -> None:
-        if not isinstance(traits, Traits | None):
-            raise UsageError("traits must be a specrun.Traits, such as specrun.Traits.triton()")
-        self.base, self.traits = base, traits or Traits()
+        self.base, self.traits = base, declared_traits(traits)
         self._kernels: dict[str, dict[str | None, _Kernel]] = {}
         """By op, and then by the dtype of the first operand. None stands for all other dtypes."""
 

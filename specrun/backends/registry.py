@@ -11,12 +11,11 @@ from typing import Any
 
 from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import Backend, BackendInfo
+from specrun.backends.declaring import declared_traits
 from specrun.backends.descriptors import BUILTINS, descriptor_of, listed_names
 from specrun.backends.kernels import Kernels
 from specrun.errors import BackendUnavailableError, UsageError, did_you_mean
-from specrun.numerics.traits import Traits
 from specrun.ops import PUBLIC_OPS
-from specrun.ops.elementwise import Elementwise
 
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w+))?")
 
@@ -31,6 +30,7 @@ def load_backend(name: str) -> Backend:
     """Raises `BackendUnavailableError` with the cause. Nothing ever falls back to another backend."""
     try:
         backend = _as_backend(_find(name), name)
+        declared_traits(backend.info.traits)
     except BackendUnavailableError:
         raise
     except UsageError as error:
@@ -56,19 +56,9 @@ def _completed(backend: Backend, name: str) -> BackendInfo:
     features = info.features | {"autodiff"} if has_vjp else info.features
     is_built_in = name.partition(":")[0] in BUILTINS
     declared = info.declared if is_built_in or info.kernels else tuple(info.traits.as_keywords())
-    _check_budgets(info.traits, name)
     return replace(
         info, name=name, composed=composed, lacks=lacks, features=features, is_built_in=is_built_in, declared=declared
     )
-
-
-def _check_budgets(traits: Traits, name: str) -> None:
-    """A budget for any other name would be ignored."""
-    rounding = [op.name for op in PUBLIC_OPS.values() if isinstance(op, Elementwise)]
-    for op in traits.ulps:
-        if op not in rounding:
-            cause = f"{op!r} is not an elementwise function{did_you_mean(op, rounding)}"
-            raise BackendUnavailableError(f"in the ulps that the backend {name} declares: {cause}")
 
 
 def _as_backend(found: Any, name: str) -> Backend:

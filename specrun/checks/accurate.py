@@ -1,8 +1,8 @@
 """`accurate`: the result lies within the error that a correct implementation can have on these inputs."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -63,6 +63,9 @@ class Accurate(Check):
         estimate, index = final_estimate(failure.trial, failure.output, self.rules(failure.trial)), failure.index
         want, allowed = estimate.value[index], np.broadcast_to(estimate.radius(), estimate.value.shape)[index]
         return failure.asserting(*failure.nearness(want, allowed))
+
+    def without_choice_of_flushing(self) -> Iterator[Self]:
+        return (replace(self, subnormals=rule) for rule in ("flush", "keep") if self.subnormals is None)
 
     def rules(self, trial: Trial) -> Rules:
         program = trial.call.program

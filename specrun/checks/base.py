@@ -126,6 +126,10 @@ class Check(ABC):
         """Checks that each ask one of the several things that this one does."""
         return iter(())
 
+    def without_choice_of_flushing(self) -> Iterator[Self]:
+        """Stricter checks, each of which holds a backend that may flush subnormals to doing so always, or never."""
+        return iter(())
+
     def differentiated(self, inputs: Sequence[TensorSpec]) -> list[str]:
         """The inputs by which it has the backend differentiate the output."""
         return []

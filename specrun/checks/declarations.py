@@ -7,6 +7,7 @@ from operator import or_
 
 import numpy as np
 
+from specrun.backends.declaring import takes_a_budget
 from specrun.checks.base import Check
 from specrun.checks.equal import differing
 from specrun.checks.trial import PRECISE, Trial
@@ -14,8 +15,6 @@ from specrun.checks.verdict import Verdict
 from specrun.numerics.convert import narrow
 from specrun.numerics.formats import FLOAT32
 from specrun.numerics.traits import Traits
-from specrun.ops import OPS
-from specrun.ops.elementwise import Elementwise
 from specrun.program.conventions import readings
 from specrun.program.graph import Program
 
@@ -41,6 +40,11 @@ def _under_conventions(check: Check, trial: Trial, output: str) -> Verdict:
         for program in readings(trial.call.program, trial.traits):
             if (other := check.judge(_retried(trial, program, trial.traits), output)).status == "passed":
                 return replace(other, message="it is right only by a declared convention")
+    if verdict.status == "inconclusive" and trial.traits.flushes:
+        # Freedom to flush admits much: ⌊−2⁻¹⁴⁰⌋ is −1 or −0. A result that keeps to one way can still be judged.
+        for narrower in check.without_choice_of_flushing():
+            if (other := narrower.judge(trial, output)).status == "passed":
+                return other
     return verdict
 
 
@@ -71,9 +75,7 @@ def _candidates(trial: Trial) -> Iterator[Traits]:
     program = trial.call.program
     steps = [step for step in program.all_steps() if step.body is None]
     for name in dict.fromkeys(step.op for step in steps if step.result_types[0].dtype is FLOAT32):
-        op = OPS[name]
-        is_function = isinstance(op, Elementwise) and (op.ulps is not None or op.error is not None)
-        if is_function and name not in _NEVER_APPROXIMATED and trial.traits.budget(name, FLOAT32) < _BUDGETS[-1]:
+        if takes_a_budget(name) and name not in _NEVER_APPROXIMATED:
             yield Traits(ulps={name: _BUDGETS[-1]})
     types = [*program.input_types, *(x for step in steps for x in step.result_types)]
     for dtype in dict.fromkeys(x.dtype.real for x in types if x.dtype.inexact):

@@ -168,7 +168,8 @@ def measure_stretch(
     """The findings of each backend. The verdict on the worst few elements supplies the words of a failure."""
     firsts = stretch.trials(slice(0, 1))
     rules, found = list(map(rules_for, firsts)), [ErrorStatistics(stretch.total) for _ in firsts]
-    shared = _without_flushing(rules[0], firsts[0])
+    # What the screen settles must be right on every backend.
+    shared = replace(_without_flushing(rules[0], firsts[0]), traits=Traits())
     batches: list[tuple[Picks, range]] = []
     if (screened := stretch.screen(output, shared)) is None:
         batches = [(span, range(len(found))) for span in spans(0, stretch.size)]
@@ -206,8 +207,10 @@ def with_statistics(verdict: Verdict, trial: Trial, output: str, rules: Rules) -
 
 
 def _without_flushing(rules: Rules, trial: Trial) -> Rules:
-    """The rules without leave to flush subnormals. For an elementwise program, all backends share them."""
-    traits = Traits() if trial.call.program.elementwise else replace(rules.traits, flushes=frozenset())
+    """The rules without leave to flush subnormals. In an elementwise program, no other trait but budgets counts."""
+    traits = replace(rules.traits, flushes=frozenset())
+    if trial.call.program.elementwise:
+        traits = Traits(ulps=traits.ulps)
     return replace(rules, traits=traits, subnormals="flush" if rules.subnormals == "flush" else None)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from specrun.errors import InvalidValueError, UsageError, did_you_mean
@@ -67,7 +67,9 @@ class Traits:
 
     def __or__(self, other: Traits) -> Traits:
         """Both declarations. Where they give one thing two values, that of `other` holds."""
-        merged = vars(self) | other.declared()
+        if not (added := other.declared()):
+            return self
+        merged = vars(self) | added
         merged["flushes"] = {*self.flushes, *other.flushes}
         merged["flushes_in_products"] = {*self.flushes_in_products, *other.flushes_in_products}
         merged["ulps"] = {op: self.ulps.get(op, {}) | other.ulps.get(op, {}) for op in (*self.ulps, *other.ulps)}
@@ -86,8 +88,7 @@ class Traits:
 
     def declared(self) -> dict[str, Any]:
         """The fields that differ from plain IEEE arithmetic."""
-        plain = Traits()
-        return {x.name: getattr(self, x.name) for x in fields(self) if getattr(self, x.name) != getattr(plain, x.name)}
+        return {name: value for name, value in vars(self).items() if value != getattr(_PLAIN, name)}
 
     def as_keywords(self) -> list[str]:
         """What is declared, as the arguments that would declare it."""
@@ -116,3 +117,6 @@ def _budgets(op: str, given: Any) -> dict[str, float]:
         if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 <= budget < math.inf:
             raise UsageError(f"in ulps: the budget of {op} is {budget!r}, and should be a number of ULPs")
     return {_float_name(dtype, "ulps"): budget for dtype, budget in by_dtype.items()}
+
+
+_PLAIN = Traits()

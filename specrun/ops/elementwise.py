@@ -112,7 +112,7 @@ class Elementwise(Op):
         if not site.dtype.inexact:
             return result
         # Another arrangement of a derived formula rounds at other places.
-        radius = self._own_error(site, result, values, slack=site.rules.derived)
+        radius = self._admitted_error(site, result, values, slack=site.rules.derived)
         if radius is not None:
             result = result.widened(radius, "composite" if self.error and site.rules.ulp is None else "ulp budget")
         if site.dtype.kind == "complex" and self.ulps is not None:
@@ -125,6 +125,20 @@ class Elementwise(Op):
         if result.test == "exact":
             result.test = "correct rounding"
         return result.rounded(site.rules)
+
+    def _declared_ulps(self, site: Site) -> float:
+        """The budget in the backend's traits. One that the check states takes its place."""
+        if not site.rules.traits.ulps or site.rules.stated_ulps(self.name) is not None:
+            return 0.0
+        return site.rules.traits.budget(self.name, site.dtype)
+
+    def _admitted_error(self, site: Site, result: Estimate, values: list[Any], slack: int = 0) -> Array | None:
+        """The op's own radius, or the declared one where that is larger."""
+        own = self._own_error(site, result, values, slack)
+        if not (ulps := self._declared_ulps(site)):
+            return own
+        declared = self._ulps_around(site, result, ulps + slack)
+        return declared if own is None else np.maximum(own, declared)
 
     def _own_error(self, site: Site, result: Estimate, values: list[Any], slack: int = 0) -> Array | None:
         """The radius that the op's budget gives, with `slack` ULPs more."""
@@ -141,20 +155,21 @@ class Elementwise(Op):
             if site.dtype.bits <= 8:
                 # No hardware computes in 8 bits, where two ULPs would admit an error of a half.
                 ulps = math.ldexp(self.ulps, form.mantissa_bits - FLOAT32.format.mantissa_bits)
-        if not (ulps := ulps + slack):
-            return None
+        return self._ulps_around(site, result, ulps + slack) if ulps + slack else None
+
+    def _ulps_around(self, site: Site, result: Estimate, ulps: float) -> Array:
         size = np.abs(result.value)
         if not result.certain:
             reach = size + result.radius()
             size = np.where(np.isfinite(reach), reach, size)
-        return np.asarray(ulps * spacing(size, form))
+        return np.asarray(ulps * spacing(size, site.dtype.format))
 
     def witness(self, site: Site, panel: Panel, *operands: Stack | None) -> Stack:
         rank = site.results[0].rank
         values = self.value(site, *(x if x is None else with_rank(x, rank) for x in operands))
         if not site.dtype.inexact or self.continuity is Continuity.JUMPS:
             return values
-        if site.dtype.bits < 32 and site.rules.stated_ulps(self.name) is None:
+        if site.dtype.bits < 32 and site.rules.stated_ulps(self.name) is None and self._declared_ulps(site) < 1:
             # A budget limits the worst element. In 16 bits, the typical one has at most been rounded twice.
             # A derived formula spells out all its roundings.
             return (
@@ -162,7 +177,7 @@ class Elementwise(Op):
                 if self.ulps and site.dtype.bits == 16 and not site.rules.derived
                 else values
             )
-        radius = self._own_error(site, Estimate.exactly(site.dtype, values[0, ...]), members(operands, 0))
+        radius = self._admitted_error(site, Estimate.exactly(site.dtype, values[0, ...]), members(operands, 0))
         return values if radius is None else panel.within(values, radius)
 
     def _through_intervals(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:

@@ -15,7 +15,7 @@ from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, broadcast, br
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Arithmetic, Product
 from specrun.ops.sampling import FINITE, POSITIVE, Arguments, Sampler
-from specrun.ops.sum_bounds import as_factor, sum_bound
+from specrun.ops.sum_bounds import as_factor, rounded_parts, sum_bound
 from specrun.ops.sum_witnesses import Terms, factor_witnesses, modelled_sums
 from specrun.ops.sums import Sum, narrowed
 from specrun.ops.symbol import Symbol, conjugate, ops, unbroadcast
@@ -81,7 +81,8 @@ class Matmul(Op):
         return bool(operands[0].rank > 1 and operands[1].rank > 1)
 
     def _sum(self, site: Site) -> Sum:
-        return Sum(site, np.matmul, site.operands[0].shape[-2 if is_swapped(site, "a") else -1])
+        terms = site.operands[0].shape[-2 if is_swapped(site, "a") else -1]
+        return Sum(site, np.matmul, terms, parts=rounded_parts(site, terms))
 
     def products(self, site: Site) -> int:
         return self._sum(site).terms * site.results[0].size

@@ -19,6 +19,9 @@ from specrun.ops.sums import Sum
 
 _WORTH_FLOAT32 = 1 << 22
 """The number of products from which float32 BLAS pays for the conversions."""
+_SHORTEST_PART, _MOST_PARTS = 16, 32
+"""A part of a split product is at least one tensor-core instruction. The count is an assumption about cuBLAS: with many
+more, a bfloat16 result could be 10% off, and no case would be conclusive."""
 
 
 def as_factor(site: Site, operand: Estimate, product: Product) -> Estimate:
@@ -34,6 +37,15 @@ def accumulator(site: Site) -> FloatFormat:
     if rules.accumulator is None and bits and len(dtypes) == 2 and all(dtype.bits <= 8 for dtype in dtypes):
         return ieee_format(8, bits)
     return rules.accumulator_for(site.dtype)
+
+
+def rounded_parts(site: Site, terms: int) -> int:
+    """For a matrix product: the most parts of a split along K that the rules let a backend round to 16 bits."""
+    rules = site.rules
+    is_admitted = rules.traits.default_rounds_partial_sums and rules.precision == "default" and not rules.accumulator
+    if not is_admitted or site.dtype.kind != "float" or not site.dtype.bits == site.operands[0].dtype.bits == 16:
+        return 1
+    return max(min(terms // _SHORTEST_PART, _MOST_PARTS), 1)
 
 
 def underflow_step(site: Site) -> float:
@@ -76,14 +88,22 @@ class _Bound:
         if site.dtype.kind == "complex":
             self.terms, slack = 2 * self.terms + 2, 2 * slack
         form, tiny = accumulator(site), underflow_step(site)
-        exact = None if carried is not None else self._exact_where(magnitude, form.unit_roundoff * slack, tiny)
+        is_split = self.total.parts > 1
+        exact = (
+            None if carried is not None or is_split else self._exact_where(magnitude, form.unit_roundoff * slack, tiny)
+        )
         if exact is None or not exact.all():
             radius = np.multiply(magnitude, 2 * self.terms * form.unit_roundoff * slack, dtype=np.float64)
             lost = max(self.terms, self.total.terms) * tiny
+            if is_split:
+                # The roundings of the parts add up to u·M, and each of their additions errs by up to u·M more.
+                stored, parts = site.dtype.format, self.total.parts
+                radius += magnitude * math.expm1(parts * stored.unit_roundoff) + parts * stored.smallest
             radius += lost if carried is None else lost + carried
             result = result.widened(radius if exact is None else np.where(exact, 0.0, radius), "worst case")
         result = self._with_specials(result, carried)
-        limit = form.largest / (slack + 2 * self.terms * form.unit_roundoff)
+        largest = site.dtype.format.largest / 2 if is_split else form.largest
+        limit = largest / (slack + 2 * self.terms * form.unit_roundoff)
         return result if float(magnitude.max(initial=0.0)) <= limit else self._overflowing(result, magnitude, limit)
 
     def _apply(self, parts: list[Array]) -> Array:

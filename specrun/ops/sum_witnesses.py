@@ -84,6 +84,11 @@ def modelled_sums(
     sigma = u * (math.sqrt(count) * np.hypot(peak, root) + count * _WANDER * root)
     bias = u * count * (_CUT_BLOCKS + _CUT_TERMS * drift) * partial
     bias = bias + count * underflow_step(site) * np.where(partial == 0, magnitude > 0, np.sign(partial))
+    if total.parts > 1:
+        # The same terms for the few additions in the result's dtype. Equal parts all round one way.
+        stored = site.dtype.format.unit_roundoff
+        sigma = np.hypot(sigma, stored * math.sqrt(total.parts) / 2 * np.hypot(peak, root))
+        bias = bias + stored * total.parts * _CUT_TERMS / 2 * (peak / magnitude) * partial
     return panel.perturbed(sums, _finite(sigma), _finite(bias))
 
 

@@ -34,6 +34,8 @@ class Sum:
     function: Callable[..., Array]
     terms: int
     may_be_exact: bool = True
+    parts: int = 1
+    """Into how many parts the sum may be split that are each rounded to the result's dtype, and added up in it."""
 
     @property
     def depth(self) -> int:

@@ -8,6 +8,7 @@ from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import FLOAT64, Array
 from specrun.numerics.modes import Rules
 from specrun.numerics.rounding import spacing
+from specrun.numerics.traits import Traits
 from specrun.ops import OPS
 from specrun.ops.base import Site, at_least_float32, with_dtype
 from specrun.program.derivation import meaning
@@ -16,6 +17,8 @@ from specrun.program.graph import Program, Step, as_results
 
 def site_of(step: Step, rules: Rules) -> Site:
     rules = replace(rules, derived=True) if step.derived else rules
+    if rules.traits.flushes_in_products and OPS[step.op].product is not None:
+        rules = replace(rules, traits=rules.traits | Traits(flushes=rules.traits.flushes_in_products))
     return Site(dict(step.attributes), step.operand_types, step.result_types, rules)
 
 

@@ -131,7 +131,9 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel) -> list[W
 def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
     """The witnesses' results of one step, and whether they are still to be rounded."""
     op, site = OPS[step.op], bounding_site(step, replace(rules, precise=False))
-    stacks = [x if x is None else _flushed(x, type_.dtype, rules, panel) for x, type_ in zip(stacks, site.operands)]
+    stacks = [
+        x if x is None else _flushed(x, type_.dtype, site.rules, panel) for x, type_ in zip(stacks, site.operands)
+    ]
     if op.arithmetic is Arithmetic.COMPOSITE and op.decomposes:
         return _through(decomposition(step), stacks, rules, panel)
     if op.continuity_at(site) is Continuity.JUMPS:
