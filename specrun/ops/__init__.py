@@ -11,6 +11,7 @@ from specrun.ops import (
     allowances,
     attention,
     binary,
+    block_scales,
     conversion,
     convolution,
     einsum,
@@ -41,7 +42,7 @@ from specrun.registry import Registry
 _FAMILIES = (
     *(unary, activation, binary, formulas, logic, conversion, allowances, quantization, packing, reduction, softmax),
     *(ordering, product, attention, flash_attention, einsum, convolution, pooling, interpolation, normalisation),
-    *(layers, losses, shape, rearranging, gathering, scattering, updates),
+    *(block_scales, layers, losses, shape, rearranging, gathering, scattering, updates),
 )
 
 

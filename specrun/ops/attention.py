@@ -28,7 +28,7 @@ def _causal_offset(queries: int, keys: int, causal: bool | str) -> int:
     return keys - queries if causal == "bottom_right" else 0
 
 
-def _repeated(x: Symbol, heads: int) -> Symbol:
+def repeated_heads(x: Symbol, heads: int) -> Symbol:
     """Keys or values, with each head repeated for the query heads that share it."""
     batch, key_heads, keys, features = x.shape
     if heads == key_heads:
@@ -114,7 +114,7 @@ class Attention(Composite):
         return np.asarray(shifts @ size + np.abs(y) * np.sum(weights * relative, -1, keepdims=True) + common)
 
     def decompose(self, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any) -> Symbol:
-        return ops.matmul(ops.attention_weights(q, k, v, mask, **attributes), _repeated(v, q.shape[1]))
+        return ops.matmul(ops.attention_weights(q, k, v, mask, **attributes), repeated_heads(v, q.shape[1]))
 
     def backward(
         self, grad: Symbol, y: Symbol, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any
@@ -127,10 +127,10 @@ class Attention(Composite):
 
         scale = score_scale(attributes["scale"], q.shape[3])
         weights = ops.attention_weights(q, k, v, mask, **attributes)
-        by_weights = ops.matmul(grad, _repeated(v, heads), transpose_b=True)
+        by_weights = ops.matmul(grad, repeated_heads(v, heads), transpose_b=True)
         by_scores = weights * (by_weights - ops.sum(grad * y, -1, True)) * scale
         by_k, by_v = ops.matmul(by_scores, q, transpose_a=True), ops.matmul(weights, grad, transpose_a=True)
-        return ops.matmul(by_scores, _repeated(k, heads)), gathered(by_k), gathered(by_v), None
+        return ops.matmul(by_scores, repeated_heads(k, heads)), gathered(by_k), gathered(by_v), None
 
     def sample(self, draw: Sampler) -> Arguments:
         return sample_attention(draw)
@@ -174,7 +174,7 @@ class AttentionWeights(Attention):
 
     def decompose(self, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any) -> Symbol:
         # Kernels fold the scale into q, or its root into both q and k, or apply it to the rounded scores.
-        products = ops.matmul(ops.may_round(q), _repeated(ops.may_round(k), q.shape[1]), transpose_b=True)
+        products = ops.matmul(ops.may_round(q), repeated_heads(ops.may_round(k), q.shape[1]), transpose_b=True)
         scores = products * score_scale(attributes["scale"], q.shape[3])
         queries, keys = scores.shape[2:]
         if attributes["causal"]:

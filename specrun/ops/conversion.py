@@ -100,7 +100,7 @@ class Cast(Op):
         return Continuity.SMOOTH if is_smooth else Continuity.JUMPS
 
     def jump(self, site: Site, operands: Sequence[Any]) -> Array | None:
-        if site.dtype is BOOL:
+        if site.dtype is BOOL or site.operands[0].dtype.kind != "float":
             return None
         return spacing(operands[0][0], site.dtype.format) if site.dtype.inexact else np.ones(())
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from specrun.numerics.formats import BOOL, FLOAT32, INT64, DType, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.attention import Attention, _repeated, score_scale
+from specrun.ops.attention import Attention, repeated_heads, score_scale
 from specrun.ops.base import FLOATS, Expanded, Op, Results, broadcasts_to, common_dtype, require
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Role
@@ -74,7 +74,7 @@ class FlashAttention(Expanded):
         q, k, v, mask, bias, *lengths = operands
         wide, heads = promoted(q).dtype, q.shape[1]
         # Kernels fold the scale into q, or its root into both q and k, or apply it to the rounded scores.
-        factors = promoted(ops.may_round(q)), promoted(_repeated(ops.may_round(k), heads))
+        factors = promoted(ops.may_round(q)), promoted(repeated_heads(ops.may_round(k), heads))
         scores = ops.may_round(ops.matmul(*factors, transpose_b=True), q.dtype)
         scores = ops.may_round(scores * score_scale(attributes["scale"], q.shape[3]), q.dtype)
         if cap := attributes["softcap"]:
@@ -84,12 +84,12 @@ class FlashAttention(Expanded):
             conditions.append(ops.not_equal(bias, -math.inf))
             scores = ops.may_round(scores + as_dtype(ops.where(conditions[-1], bias, 0), wide), q.dtype)
         if not conditions or not k.shape[2]:
-            return ops.matmul(as_dtype(ops.softmax(scores), q.dtype), _repeated(v, heads)), scores
+            return ops.matmul(as_dtype(ops.softmax(scores), q.dtype), repeated_heads(v, heads)), scores
         seen = ops.broadcast_to(reduce(ops.logical_and, conditions), scores.shape)
         # A row that attends to nothing is zero. It is kept finite on the way, so that its gradient is zero too.
         attends, scores = ops.any(seen, -1, True), ops.where(seen, scores, -math.inf)
         weights = ops.where(attends, ops.softmax(ops.where(attends, scores, 0)), 0)
-        return ops.matmul(as_dtype(weights, q.dtype), _repeated(v, heads)), scores
+        return ops.matmul(as_dtype(weights, q.dtype), repeated_heads(v, heads)), scores
 
     def decompose(self, *operands: Any, **attributes: Any) -> Results[Symbol]:
         return self.weigh(*operands, **attributes)[0]

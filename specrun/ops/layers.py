@@ -7,7 +7,7 @@ from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT32, TensorType
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, REALS, Expanded, Op, axis_index, broadcasts_to, common_dtype, require
-from specrun.ops.normalisation import _check_parameters, _plain_affine
+from specrun.ops.normalisation import check_parameters, plain_affine
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.sampling import FINITE, Arguments, Domain, Drawn, Sampler
 from specrun.ops.symbol import Symbol, as_dtype, ops, promoted, sliced
@@ -24,7 +24,7 @@ class GroupNorm(Expanded):
         require(x.rank > 1, "x has the axes batch and channel")
         groups = attributes.get("groups", 1)
         require(groups > 0 and x.shape[1] % groups == 0, f"{x.shape[1]} channels do not make {groups} groups", "value")
-        _check_parameters(x, x.shape[1:2], *parameters, exactly=True)
+        check_parameters(x, x.shape[1:2], *parameters, exactly=True)
         return x
 
     def decompose(self, x: Symbol, *parameters: Symbol | None, **attributes: Any) -> Symbol:
@@ -32,7 +32,7 @@ class GroupNorm(Expanded):
         groups = attributes.get("groups", max(channels, 1))
         grouped = ops.reshape(x, (batch, groups, channels // groups * math.prod(space)))
         normalised = ops.reshape(ops.layer_norm(grouped, epsilon=attributes["epsilon"]), x.shape)
-        return _plain_affine(normalised, *(p and ops.reshape(p, (channels, *[1] * len(space))) for p in parameters))
+        return plain_affine(normalised, *(p and ops.reshape(p, (channels, *[1] * len(space))) for p in parameters))
 
     def sample(self, draw: Sampler) -> Arguments:
         x = draw.operand(FLOATS, (3, 5), FINITE)

@@ -16,9 +16,18 @@ from specrun.ops.sampling import FINITE, POSITIVE, PROBABILITY, Arguments, Domai
 from specrun.ops.symbol import Symbol, as_dtype, ops, promoted
 
 _REDUCTIONS = ("mean", "sum", "none")
-_REDUCTION, _WEIGHT = Parameter("reduction", read.one_of(*_REDUCTIONS), "mean"), optional_operand("weight")
+_WEIGHT = optional_operand("weight")
 _LEAST_LOG = -100
 """PyTorch holds the logarithms of `binary_cross_entropy` above this, so that a probability of 0 has a finite loss."""
+
+
+def _reduction(*more: str) -> Parameter:
+    """Without quotes, `none` is a constant and not text. Both spellings are taken."""
+    choice = read.one_of(*_REDUCTIONS, *more)
+    return Parameter("reduction", lambda value: choice("none" if value is None else value), "mean")
+
+
+_REDUCTION = _reduction()
 
 
 def _total(terms: Symbol, dtype: DType) -> Symbol:
@@ -178,7 +187,7 @@ OPS: list[Op] = [
     PointwiseLoss("binary_cross_entropy_with_logits", "`binary_cross_entropy` of sigmoid(x), without that limit",
                   _binary_with_logits, (_WEIGHT, _REDUCTION, optional_operand("pos_weight")), (FINITE, Domain(0, 1))),
     PointwiseLoss("kl_div", "target · (log target − x); the reduction batchmean divides the sum by the first size",
-                  _divergence, (Parameter("reduction", read.one_of(*_REDUCTIONS, "batchmean"), "mean"),
-                                Parameter("log_target", read.boolean, False)), (FINITE, PROBABILITY)),
+                  _divergence, (_reduction("batchmean"), Parameter("log_target", read.boolean, False)),
+                  (FINITE, PROBABILITY)),
 ]
 # fmt: on

@@ -107,7 +107,7 @@ def _affine_error(errors: Errors, normalised: Array, error: Array, *parameters: 
     return np.asarray(error if offset is None else error + rounding * np.abs(offset) + offset_error)
 
 
-def _check_parameters(x: TensorType, shape: Shape, *parameters: TensorType | None, exactly: bool = False) -> None:
+def check_parameters(x: TensorType, shape: Shape, *parameters: TensorType | None, exactly: bool = False) -> None:
     common_dtype(FLOATS, x)
     for parameter in filter(None, parameters):
         wide_enough = parameter.dtype is x.dtype or (
@@ -137,7 +137,7 @@ def _plain_norm(x: Symbol, axes: Axes, epsilon: float, *, centred: bool) -> tupl
     return _plain_normalised(x, mean, variance, epsilon)
 
 
-def _plain_affine(x: Symbol, scale: Symbol | None, offset: Symbol | None) -> Symbol:
+def plain_affine(x: Symbol, scale: Symbol | None, offset: Symbol | None) -> Symbol:
     scaled = x if scale is None else x * as_dtype(scale, x.dtype)
     return scaled if offset is None else scaled + as_dtype(offset, x.dtype)
 
@@ -201,7 +201,7 @@ class LayerNorm(Composite):
         self.parameters = (Parameter("x"), *map(optional_operand, parameters), *attributes)
 
     def infer(self, x: TensorType, *parameters: TensorType | None, **attributes: Any) -> TensorType:
-        _check_parameters(x, x.shape[axis_index(attributes["axis"], x.rank) :], *parameters)
+        check_parameters(x, x.shape[axis_index(attributes["axis"], x.rank) :], *parameters)
         return x
 
     def _moments(self, site: Site, x: Array) -> Moments:
@@ -219,7 +219,7 @@ class LayerNorm(Composite):
 
     def decompose(self, x: Symbol, scale: Symbol | None, offset: Symbol | None = None, **attributes: Any) -> Symbol:
         axes = tuple(range(attributes["axis"] % len(x.shape), len(x.shape)))
-        return _plain_affine(_plain_norm(x, axes, attributes["epsilon"], centred=self.centred)[0], scale, offset)
+        return plain_affine(_plain_norm(x, axes, attributes["epsilon"], centred=self.centred)[0], scale, offset)
 
     def backward(
         self, grad: Symbol, y: Symbol, x: Symbol, scale: Any, offset: Any = None, **attributes: Any
@@ -247,7 +247,7 @@ def _per_feature(site: Site, *parameters: Array) -> list[Array]:
 
 def _check_features(x: TensorType, feature_axis: int, *parameters: TensorType) -> Shape:
     features = (x.shape[axis_index(feature_axis, x.rank)],)
-    _check_parameters(x, features, *parameters, exactly=True)
+    check_parameters(x, features, *parameters, exactly=True)
     return features
 
 
@@ -293,7 +293,7 @@ class BatchNormTraining(Composite):
         mean, variance = _plain_moments(x, _batch_axes(x.shape, feature_axis))
         statistics = ops.reshape(mean, scale.shape), ops.reshape(variance, scale.shape)
         parameters = _spread_features(x, feature_axis, scale, offset)
-        return _plain_affine(_plain_normalised(x, mean, variance, epsilon)[0], *parameters), *statistics
+        return plain_affine(_plain_normalised(x, mean, variance, epsilon)[0], *parameters), *statistics
 
     def backward(self, grads: Any, results: Any, x: Symbol, scale: Any, offset: Any, **attributes: Any) -> Gradients:
         grad, axes = grads[0], _batch_axes(x.shape, attributes["feature_axis"])
@@ -331,7 +331,7 @@ class BatchNormInference(Composite):
 
     def decompose(self, x: Symbol, *parameters: Symbol, **attributes: Any) -> Symbol:
         scale, offset, mean, variance = _spread_features(x, attributes["feature_axis"], *parameters)
-        return _plain_affine(_plain_normalised(x, mean, variance, attributes["epsilon"])[0], scale, offset)
+        return plain_affine(_plain_normalised(x, mean, variance, attributes["epsilon"])[0], scale, offset)
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, *parameters: Any, **attributes: Any) -> Gradients:
         scale, _, mean, variance = _spread_features(x, attributes["feature_axis"], *parameters)

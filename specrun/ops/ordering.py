@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from specrun.numerics.choices import Choices
+from specrun.numerics.choices import Choices, tie_orders
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import INT64, Array, TensorType
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import ORDERED, REALS, Expanded, Gradients, Op, Site, axis_index, common_dtype, require
 from specrun.ops.parameters import Parameter
@@ -116,6 +117,17 @@ class ArgSort(Op):
         if near_ties[..., : result.value.shape[site["axis"]] + 1].mean() <= _MOST_NEAR_TIES:
             return Choices.within_interval(result, partial(_is_an_order, site["axis"], low, high))
         return result
+
+    def has_choices(self, site: Site) -> bool:
+        """The ends of its intervals make no order, so `witness` breaks the ties itself."""
+        return False
+
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        if site["stable"]:
+            return panel.each(partial(self.value, site), x)
+        shuffles = tie_orders(panel, x.shape[1:][site["axis"]])
+        shuffled = (np.take(x[member % len(x)], order, site["axis"]) for member, order in enumerate(shuffles))
+        return np.stack([order[self.value(site, values)] for order, values in zip(shuffles, shuffled, strict=True)])
 
     def sample(self, draw: Sampler) -> Arguments:
         return Sort().sample(draw) | {"stable": draw.flag()}

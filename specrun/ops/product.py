@@ -205,9 +205,8 @@ class ScaledMatmul(Op):
         a = draw.operand(FLOATS, (2, 2), FINITE)
         if draw.first is None:
             # The op is meant for float8, so it takes that wherever it is on offer.
-            a = a.like(
-                domain=FINITE, dtype=draw.pick(*([d for d in draw.dtypes if d.bits == 8 and d.inexact] or [a.dtype]))
-            )
+            float8 = [dtype for dtype in draw.dtypes if dtype.bits == 8 and dtype.inexact]
+            a = a.like(domain=FINITE, dtype=draw.pick(*(float8 or [a.dtype])))
         (rows, inner), columns, block = a.shape, draw.size(), draw.maybe(draw.pick(4, 32, 128), 0.4)
         blocks = 1 if block is None else -(-inner // block)
         shapes = [(rows, blocks), (blocks, columns)] if block or draw.flag() else [(), ()]

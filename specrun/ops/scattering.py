@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from specrun.numerics.choices import Choices
-from specrun.numerics.convert import representable
+from specrun.numerics.choices import Choices, tie_orders
+from specrun.numerics.convert import narrow, representable, widen
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import INT64, Array, Shape, TensorType
+from specrun.numerics.formats import DTYPES, INT64, Array, Shape, TensorType
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops.addressing import ELEMENTS, SLICES, Addressing, Indexing, may_be_nan, or_any_of
 from specrun.ops.base import ANY_KIND, NUMBERS, REALS, Gradients, Op, Site, broadcasts_to, common_dtype, require
 from specrun.ops.gathering import AXIS, INDEX
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Continuity, Role
 from specrun.ops.sampling import Arguments, Sampler
-from specrun.ops.sum_bounds import sum_bound
+from specrun.ops.sum_bounds import accumulator, sum_bound
 from specrun.ops.sums import Sum
 from specrun.ops.symbol import Symbol, as_dtype, ops, unbroadcast, zeros_like
 
@@ -143,6 +144,18 @@ class Replace(Write):
             return Choices.within_interval(result, partial(self._is_a_writer, site, targets, terms.value))
         return result.unbounded(undefined)
 
+    def has_choices(self, site: Site) -> bool:
+        """`witness` chooses among the writers itself."""
+        return False
+
+    def witness(self, site: Site, panel: Panel, *operands: Stack) -> Stack:
+        results = []
+        for member, order in enumerate(tie_orders(panel, self.targets(site, operands[1][0]).size)):
+            x, index, src = (stack[member % len(stack), ...] for stack in operands)
+            terms = np.concatenate([x.ravel(), self.source(site, src)[order]])
+            results.append(terms[self._winners(site, self.targets(site, index)[order])])
+        return np.stack(results)
+
     def _is_a_writer(self, site: Site, targets: Array, terms: Array, got: Array) -> Array:
         mine = np.concatenate([got.ravel(), got.ravel()[targets]])
         same = (mine == terms) | (mine != mine) & (terms != terms)
@@ -157,23 +170,46 @@ class Replace(Write):
 class Add(Write):
     accuracy, arithmetic, kinds = "sum, which may be kept in the dtype", Arithmetic.SUM, NUMBERS
 
-    def accumulation(self, site: Site, x: Array, index: Array, src: Array) -> tuple[Sum, list[Array]]:
-        targets = self.targets(site, index)
+    def _sum(self, site: Site, targets: Array) -> Sum:
         if site.rules.accumulator is None and site.dtype.inexact:
             # Atomic additions round each partial sum to the dtype.
             site = replace(site, rules=replace(site.rules, accumulator=site.dtype.format))
         count = int(self.writers(site, targets).max(initial=0)) + 1
-        return Sum(site, partial(self.combined, np.add, site, targets), count), [self.terms(site, x, src)]
+        return Sum(site, partial(self.combined, np.add, site, targets), count)
 
     def value(self, site: Site, x: Array, index: Array, src: Array) -> Array:
-        total, terms = self.accumulation(site, x, index, src)
-        return total.value(terms)
+        return self._sum(site, self.targets(site, index)).value([self.terms(site, x, src)])
+
+    def witness(self, site: Site, panel: Panel, x: Stack, index: Stack, src: Stack) -> Stack:
+        sums = panel.each(partial(self.value, site), x, index, src)
+        if not site.dtype.inexact:
+            return sums
+        targets, terms = self.targets(site, index[0]), self.terms(site, x[0], src[0, ...])
+        total, size = self._sum(site, targets), np.abs(terms)
+        form, additions = accumulator(total.site), np.maximum(total.function((size > 0) * 1.0) - 2, 0)
+        # As for any sum in a random order. The last addition is the result's own rounding.
+        root = np.fmin(np.sqrt(total.function(size * size)), total.function(size))
+        sigma = form.unit_roundoff * np.sqrt(additions) / 2 * np.hypot(np.abs(sums[0]), root)
+        # Equal or sorted terms give errors that line up. Adding them in their own order, and back, shows those.
+        errors = [self._error_in_order(total, targets, terms, step) for step in (1, -1)]
+        bias = np.where(additions > 0, np.maximum(*errors), 0.0)
+        return panel.perturbed(sums, *(np.where(np.isfinite(part), part, 0.0) for part in (sigma, bias)))
+
+    def _error_in_order(self, total: Sum, targets: Array, terms: Array, step: int) -> Array:
+        site, form, size = total.site, accumulator(total.site), total.site.operands[0].size
+        native = (dtype for dtype in DTYPES.values() if dtype.kind == site.dtype.kind and dtype.format == form)
+        if (dtype := next(native, None)) is None:
+            return np.zeros(site.operands[0].shape)
+        ordered = narrow(np.concatenate([terms[:size], terms[size:][::step]]), dtype)
+        return np.asarray(np.abs(widen(self.combined(np.add, site, targets[::step], ordered)) - total.function(terms)))
 
     def bound(self, site: Site, x: Estimate, index: Estimate, src: Estimate) -> Estimate:
-        total, _ = self.accumulation(site, x.value, index.value, src.value)
-        x = x.flushed(site.rules)
-        result = sum_bound(total, [self.estimate_of_terms(site, x, src.flushed(site.rules))]).rounded(site.rules)
-        written = self.writers(site, self.targets(site, index.value)) > 0
+        targets, x = self.targets(site, index.value), x.flushed(site.rules)
+        terms = self.estimate_of_terms(site, x, src.flushed(site.rules))
+        result, written = (
+            sum_bound(self._sum(site, targets), [terms]).rounded(site.rules),
+            self.writers(site, targets) > 0,
+        )
         result = replace(result, low=np.where(written, result.low, x.low), high=np.where(written, result.high, x.high))
         return result.unbounded(self.undefined(site, index))
 

@@ -208,7 +208,9 @@ class Evaluator:
         if isinstance(node.op, ast.Not):
             return not self.holds(node.operand)
         if isinstance(node.op, ast.Invert):
-            raise InvalidValueError("~ is for tensors; write not")
+            if isinstance(operand := self.number(self.value(node.operand)), bool):
+                raise InvalidValueError("~ inverts the bits of an integer or a tensor; for a condition write not")
+            return ~to_integer(operand)
         return self.signed(self.value(node.operand), negative=isinstance(node.op, ast.USub))
 
     def signed(self, value: Any, *, negative: bool) -> Any:

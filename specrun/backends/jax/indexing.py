@@ -55,7 +55,7 @@ def _write_slices(update: str, x: Array, index: Any, src: Array, axis: int) -> A
 
 
 def _index_put(x: Array, index: Array, values: Array, accumulate: bool) -> Array:
-    places = x.at[jnp.unstack(index, axis=-1)]
+    places = x.at[tuple(index[..., axis] for axis in range(index.shape[-1]))]
     return places.add(values) if accumulate else places.set(values)
 
 

@@ -109,6 +109,9 @@ class JaxWriter(ScriptWriter):
         name, parameters = _FUNCTION_NAMES.get(equation.primitive.name, equation.primitive.name), dict(equation.params)
         if name in ("argmax", "argmin"):
             parameters["axis"] = parameters["axes"][0]
+        name = name.replace("scatter-", "scatter_")
+        if name == "reduce_window_max":
+            name, operands = "reduce_window", [*operands, "-inf", "lax.max"]
         if not hasattr(lax, name):
             raise UnwritableError(f"jax.lax has no function for the primitive {name}")
         taken = inspect.signature(getattr(lax, name)).parameters
@@ -117,7 +120,7 @@ class JaxWriter(ScriptWriter):
             for key, value in parameters.items()
             if key in taken and not (value is None or (isinstance(value, int) and value == taken[key].default))
         ]
-        positional = [f"[{', '.join(operands)}]"] if name in ("concatenate", "stack") else operands
+        positional = [f"[{', '.join(operands)}]"] if name in ("concatenate", "stack", "sort") else operands
         return f"lax.{name}({', '.join([*positional, *keywords])})"
 
     def _show(self, value: Any) -> str:

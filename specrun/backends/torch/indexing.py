@@ -55,7 +55,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "scatter_reduce": partial(_scatter, torch.scatter_reduce),
     "index_copy": partial(_write_slices, torch.index_copy),
     "index_add": partial(_write_slices, torch.index_add),
-    "index_put": lambda x, index, values, accumulate: torch.index_put(x, index.unbind(-1), values, accumulate),
+    "index_put": lambda x, index, values, accumulate: torch.index_put(
+        x, tuple(index.select(-1, axis) for axis in range(index.shape[-1])), values, accumulate
+    ),
     "slice_scatter": _slice_scatter,
     "sort": lambda x, axis, descending: torch.sort(x, axis, descending)[0],
     "argsort": lambda x, axis, descending, stable: torch.argsort(x, dim=axis, descending=descending, stable=stable),
