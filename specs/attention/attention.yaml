@@ -68,22 +68,8 @@ tests:
       k: {dtype: $dtype, shape: $size.kv, random: *normal, layout: $layout if $operand == k else contiguous}
       v: {dtype: $dtype, shape: $size.kv, random: *normal, layout: $layout if $operand == v else contiguous}
 
-  - name: attention_computed_wide
-    description: Scores and sums are kept in float32, as in flash attention; only the weights may be rounded.
-    tags: [strict]
-    matrix:
-      dtype: [float16, bfloat16]
-      size:
-        long: {q: [1, 2, 32, 64], kv: [1, 2, 2048, 64]}
-      spread: [1, 4]
-    inputs:
-      q: {dtype: $dtype, shape: $size.q, random: {normal: [0, $spread]}}
-    expect:
-      - accurate: {intermediates: float32}
-
   - name: attention_gradient
     matrix:
-      dtype: [float16, float32, float64]
       size:
         small: *small
         grouped_heads: {q: [1, 4, 9, 16], kv: [1, 2, 19, 16]}

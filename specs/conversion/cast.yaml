@@ -126,3 +126,12 @@ tests:
     compute: bitcast(x, $pair.to)
     expect:
       - equal: {nan: exact}
+
+  - name: allowed_roundings
+    description: These two say where a kernel may round. A backend is right whether it does so or not.
+    matrix:
+      op: [may_cast, may_round]
+      to: [float16, bfloat16]
+    inputs:
+      x: {dtype: float32, shape: [67], random: {normal: [0, 1]}}
+    compute: $op(x, $to)

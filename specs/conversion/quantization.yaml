@@ -31,3 +31,38 @@ tests:
     inputs:
       x: {dtype: $dtype, shape: [6, 40], random: {uniform: [-130, 260]}}
     compute: dequantize(x, scale, zero, axis=$grain.axis, block=$grain.block)
+
+  - name: quantize_16_bits
+    description: The quotients hold every tie, and go beyond the range on both sides.
+    matrix:
+      dtype: [int8, uint8, float8_e4m3fn]
+      grain: {per_tensor: {shape: []}}
+      source: [float16, bfloat16]
+      scale: [0.25, 0.046875]
+    inputs:
+      x: {dtype: $source, arange: [-40, 40, 0.125]}
+    compute: quantize(x, $scale, 0, $dtype)
+
+  - name: dequantize_to_16_bits
+    matrix:
+      result: [float16, bfloat16]
+      dtype: [int8, float8_e4m3fn]
+    inputs:
+      x: {dtype: $dtype, shape: [6, 40], random: {uniform: [-100, 100]}}
+      scale: {dtype: $result, shape: $grain.shape, random: {uniform: [0.02, 0.2]}}
+    compute: dequantize(x, scale, zero, axis=$grain.axis, block=$grain.block)
+
+  - name: block_quantize
+    description: The last blocks along both axes are partial ones.
+    matrix: &rectangles
+      dtype: [int8, float8_e4m3fn]
+      grain: {rectangles: {shape: [3, 3]}}
+    inputs:
+      x: {dtype: float32, shape: [20, 40], random: {normal: [0, 3]}}
+    compute: block_quantize(x, scale, $dtype, block=[8, 16])
+
+  - name: block_dequantize
+    matrix: *rectangles
+    inputs:
+      x: {dtype: $dtype, shape: [20, 40], random: {uniform: [-100, 100]}}
+    compute: block_dequantize(x, scale, block=[8, 16])

@@ -54,3 +54,23 @@ tests:
       scale_a: {dtype: $scales.dtype, shape: [16, -(-$k // $scales.block)], random: *scales}
       scale_b: {dtype: $scales.dtype, shape: [-(-$k // $scales.block), 32], random: *scales}
     compute: scaled_matmul(a, b, scale_a, scale_b, block=$scales.block, out_dtype=$out)
+
+  - name: scaled_matmul_of_a_large_sum
+    description: The sum is beyond float16 until it is scaled.
+    matrix:
+      formats: {e4m3: *e4m3}
+      out: [float16]
+      k: [1024]
+      data: {whole_range: {uniform: [-448, 448]}}
+    compute: scaled_matmul(a, b, 0.003, 0.007, out_dtype=$out)
+
+  - name: block_scaled_matmul
+    description: Activations have a scale for each 128 terms of a row, and weights one for each square of 128.
+    matrix:
+      formats: {e4m3: *e4m3}
+      k: [200, 384]
+    inputs:
+      b: {dtype: $formats.b, shape: [$k, 272], random: $data, layout: transposed}
+      scale_a: {dtype: float32, shape: [16, -(-$k // 128)], random: *scales}
+      scale_b: {dtype: float32, shape: [-(-$k // 128), 3], random: *scales}
+    compute: block_scaled_matmul(a, b, scale_a, scale_b, out_dtype=$out)

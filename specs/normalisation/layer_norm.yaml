@@ -102,3 +102,39 @@ tests:
     compute: |
       y = layer_norm(x, scale, offset) if $op == layer_norm else rms_norm(x, scale)
       grad = vjp(y, [$by], dy)
+
+  - name: hidden_size
+    description: The widths of real models, and one beyond what a block holds.
+    matrix:
+      dtype: [float16, bfloat16]
+      n: [768, 5120, 12288, 32771]
+
+  - name: many_rows
+    description: A CUDA grid has at most 65,535 blocks along its second and third axes.
+    matrix:
+      dtype: [bfloat16]
+      n: [4]
+    inputs:
+      x: {dtype: $dtype, shape: [66001, $n], random: *normal}
+
+  - name: small_epsilon
+    description: Neither epsilon survives a trip through float16.
+    matrix:
+      dtype: [bfloat16, float32]
+      epsilon: [1e-6, 1e-8]
+    inputs:
+      x: {dtype: $dtype, shape: [16, $n], random: {normal: [0, $epsilon ** 0.5 / 2]}}
+    compute: $op(x, epsilon=$epsilon)
+
+  - name: gradient_of_many_rows
+    description: The parameters' gradients sum over all rows, often by atomic additions, which must be wide.
+    matrix:
+      dtype: [float16, bfloat16]
+      size: [[2051, 32], [9, 4096]]
+      n: ["$size[1]"]
+    inputs:
+      x: {dtype: $dtype, shape: $size, random: *normal}
+      dy: {dtype: $dtype, shape: $size, random: {normal: [0.5, 1]}}
+    compute: |
+      y = layer_norm(x, scale, offset) if $op == layer_norm else rms_norm(x, scale)
+      dx, dscale = vjp(y, [x, scale], dy + x / 2)

@@ -7,7 +7,7 @@ define:
     return y, h
   swiglu(gate, up): silu(gate) * up
   linear_gelu(x, w, bias): gelu(x @ w + bias)
-  cross_entropy(logits, target): -sum(target * log_softmax(logits), axis=-1)
+  soft_cross_entropy(logits, target): -sum(target * log_softmax(logits), axis=-1)
 defaults:
   matrix:
     dtype: [float16, bfloat16, float32, float64]
@@ -36,10 +36,10 @@ tests:
   - name: linear_gelu
     compute: linear_gelu(x, w, v)
 
-  - name: cross_entropy
+  - name: soft_cross_entropy
     inputs:
       other: {dtype: $dtype, shape: [9, $n], random: {uniform: [0, 2 / $n]}}
-    compute: cross_entropy(x, other)
+    compute: soft_cross_entropy(x, other)
 
   - name: matmul_and_relu_layers
     description: The worst case of four layers admits anything; the variance that is carried beside it does not.

@@ -37,3 +37,18 @@ tests:
       x: {dtype: $dtype, shape: [3, 7], random: {uniform: [0.5, 2]}, put: {2: 0, 8: 0, 9: 0}}
       dy: {dtype: $dtype, shape: [3], random: {normal: [0, 1]}}
     compute: vjp(prod(x, axis=1), [x], dy)
+
+  - name: cumprod_length
+    matrix:
+      n: [1, 7, 33]
+      axis: [0, 1]
+    inputs:
+      x: {dtype: $dtype, shape: [$n, $n], random: {log_uniform: [0.7, 1 / 0.7]}, both_signs: true}
+    compute: cumprod(x, axis=$axis)
+
+  - name: cumprod_gradient
+    description: One row holds a zero, and one two of them.
+    inputs:
+      x: {dtype: $dtype, shape: [3, 7], random: {uniform: [0.5, 2]}, put: {2: 0, 8: 0, 9: 0}}
+      dy: {dtype: $dtype, shape: [3, 7], random: {uniform: [0.5, 2]}}
+    compute: vjp(cumprod(x), [x], dy)

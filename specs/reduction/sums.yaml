@@ -93,3 +93,31 @@ tests:
       x: {dtype: $dtype, shape: [5, 19], random: {normal: [0, 1]}}
       dy: {dtype: $dtype, shape: "[5, 19] if $op == cumsum else [5]", random: {normal: [0, 1]}}
     compute: vjp($op(x, axis=1), [x], dy)
+
+  - name: many_rows
+    description: Across many results, even an error of a fraction of an ULP shows, such as that of a rounded 1 / n.
+    matrix:
+      op: [sum, mean]
+      dtype: [float16, bfloat16]
+      size: [[64, 5000], [256, 777], [66001, 3]]
+    inputs:
+      x: {dtype: $dtype, shape: $size, random: {uniform: [0, 2]}}
+    compute: $op(x, axis=1)
+
+  - name: large_total
+    description: The sum is beyond float16, and the mean is not.
+    matrix:
+      op: [mean]
+      dtype: [float16]
+      axis: [0, 1]
+    inputs:
+      x: {dtype: $dtype, shape: [131, 131], random: {uniform: [500, 2000]}}
+    compute: mean(x, axis=$axis)
+
+  - name: million
+    description: One row that many blocks share.
+    matrix:
+      op: [sum]
+      dtype: [bfloat16, float32]
+    inputs:
+      x: {dtype: $dtype, shape: [2**20 + 3], random: {integers: [0, 3]}}

@@ -80,3 +80,28 @@ tests:
       x: {dtype: $dtype, shape: [5, $n], random: {normal: [0, 1]}}
       dy: {dtype: $dtype, shape: "[5] if $op == logsumexp else [5, $n]", random: {normal: [0, 1]}}
     compute: vjp($op(x, axis=-1), [x], dy)
+
+  - name: vocabulary
+    description: Rows as wide as vocabularies take several passes, or several blocks.
+    matrix:
+      dtype: [float16, bfloat16, float32]
+      n: [32000, 131075]
+    exclude: $dtype == float16 and $n > 32000
+    inputs:
+      x: {dtype: $dtype, shape: ["4 if $n == 32000 else 1", $n], random: {normal: [0, 2]}, put: {-1: 8}}
+
+  - name: many_rows
+    description: A CUDA grid has at most 65,535 blocks along its second and third axes.
+    matrix:
+      op: [softmax]
+      dtype: [bfloat16, float32]
+    inputs:
+      x: {dtype: $dtype, shape: [66001, 2], random: {normal: [0, 1]}}
+
+  - name: gradient_of_long_rows
+    matrix:
+      dtype: [bfloat16, float32]
+    inputs:
+      x: {dtype: $dtype, shape: [3, 8195], random: {normal: [0, 2]}}
+      dy: {dtype: $dtype, shape: "[3] if $op == logsumexp else [3, 8195]", random: {normal: [1, 1]}}
+    compute: vjp($op(x, axis=-1), [x], dy)
