@@ -2,14 +2,16 @@
 
 import os
 import re
+import shlex
 import shutil
 
 import numpy as np
 import pytest
 from results_support import SPELT_OUT, hostile_run, result, run_of
-from support import kernels, run_one
+from support import cli, kernels, run_one
 
 from specrun.report.html import write_html
+from specrun.report.merging import read_merged
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
@@ -275,6 +277,18 @@ def test_sharpness_inconclusive_cases_and_declared_traits(show):
     expect(page.locator("#sharpness tbody tr")).to_contain_text([re.compile("0.031.*blunt.*constant"), "2.4e-7"])
     page.locator("#sharpness a").first.click()
     expect(page.locator("#detail")).to_contain_text("a relative error of 0.031")
+
+
+def test_a_hunt_shows_its_findings_and_coverage(show, tmp_path):
+    (tmp_path / "k.py").write_text("import specrun\nbackend = specrun.Kernels()\nbackend.op('abs')(lambda x: x * 1)")
+    arguments = "--backend=k.py", "--in-process", "--cases=20", "--seed=1", "-x", "--out=found", "--results=r.jsonl"
+    assert cli("hunt", *arguments, cwd=tmp_path).returncode == 1
+    page = show(read_merged([tmp_path / "r.jsonl"]))
+    expect(page.locator("h1")).to_contain_text("1 finding in")
+    expect(page.locator(".coverage")).to_contain_text(re.compile(r"\d+ judged.*abs"))
+    expect(page.locator(".finding")).to_contain_text("compute:")
+    command = page.locator(".finding .command code").text_content()
+    assert cli(*shlex.split(command)[1:], cwd=tmp_path).returncode == 1
 
 
 def test_a_failure_shows_its_spec_bits_map_and_command(show):

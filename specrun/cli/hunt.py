@@ -128,6 +128,7 @@ def _hunt(sessions: dict[str, Session], settings: Settings, targets: Sequence[st
     run.seconds = time.monotonic() - start
     for report in reports:
         report.say_summary()
+        run.hunts.append(report.summary())
     if writer:
         writer.finish(run)
     write_reports(run, options)

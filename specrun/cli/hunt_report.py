@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from specrun.cli.shrink import free_name, size_of, write_printed
 from specrun.engine.session import Session
@@ -15,7 +16,7 @@ from specrun.engine.settings import as_argument
 from specrun.hunt.hunting import Hunt
 from specrun.hunt.triage import DISPUTED, NOT_REPEATED, Finding
 from specrun.judging.result import Result
-from specrun.judging.symptom import failed_check, symptom_of
+from specrun.report.grouping import cause_of
 from specrun.report.progress import status_line
 from specrun.report.run import Run
 from specrun.report.terminal import say
@@ -102,6 +103,34 @@ class HuntReport:
         else:
             say("  its spec is too long to show; --out DIR writes it")
 
+    def summary(self) -> dict[str, Any]:
+        """The findings and the coverage, for results files and reports."""
+        coverage = self.hunt.coverage
+        findings = [
+            {
+                "heading": _heading(finding),
+                "cases": max(finding.count, 1),
+                "dtypes": sorted(finding.dtypes),
+                "size": size_of(finding.search.case),
+                "message": finding.search.result.message,
+                "rerun": finding.rerun,
+                "source": finding.source,
+            }
+            for finding in self.hunt.triage.findings
+        ]
+        return {
+            "backend": self._backend,
+            "seed": self._seed,
+            "findings": findings,
+            "judged": coverage.count,
+            "inconclusive": coverage.outcomes["inconclusive"],
+            "skipped": coverage.outcomes["skipped"],
+            "ops": coverage.ops,
+            "dtypes": coverage.dtypes,
+            "kinds": dict(coverage.kinds.most_common()),
+            "never_judged": self.hunt.ops_never_judged(),
+        }
+
     def say_summary(self) -> None:
         coverage, findings, label = self.hunt.coverage, self.hunt.triage.findings, self._run.label(self._backend)
         outcomes, seconds = coverage.outcomes, max(self._end - self._start, 1e-3)
@@ -138,6 +167,5 @@ class HuntReport:
 
 
 def _heading(finding: Finding) -> str:
-    result = finding.search.result
-    cause = failed_check(result).get("cause") or symptom_of(result).kind
+    cause = cause_of(finding.search.result)
     return f"{', '.join(finding.search.case.program.op_names)}: {shortened(cause, 160)}"

@@ -14,7 +14,7 @@ from specrun.report.run import Run
 from specrun.report.text import tally
 from specrun.spec.collector import collector_paused
 
-_SCRIPTS = "base", "address", "figures", "chart", "detail", "cases", "matrix", "summary", "sections"
+_SCRIPTS = "base", "address", "figures", "chart", "detail", "cases", "matrix", "hunt", "summary", "sections"
 
 
 @collector_paused()

@@ -66,8 +66,10 @@ class ResultsWriter:
         self._write({"type": "case", **values, "duration": round(result.duration, 6)})
 
     def finish(self, run: Run) -> None:
-        """Write the last line, and close the file."""
+        """Write the last lines, and close the file."""
         with self._stream:
+            for hunt in run.hunts:
+                self._write({"type": "hunt", **hunt})
             ending = {"seconds": round(run.seconds, 3), "complete": run.complete, "unreached": run.unreached}
             self._write({"type": "end", **ending})
 
@@ -151,6 +153,13 @@ def _take(run: Run, record: dict[str, Any]) -> None:
             raise ValueError("its outcome or backend is unknown")
         if run.header["format"] == 1:
             _migrate_from_format_1(result)
+    elif kind == "hunt":
+        _checked(record, backend=str, ops=list, dtypes=list, never_judged=list, kinds=dict, judged=int, findings=list)
+        for finding in record["findings"]:
+            _checked(finding, heading=str, message=str, cases=int, dtypes=list, rerun=str | None)
+        if record["backend"] not in run.backends:
+            raise ValueError("its backend is unknown")
+        run.hunts.append(record)
     elif kind == "end":
         run.seconds, run.complete = float(record["seconds"]), record["complete"]
         run.unreached = list(map(str, record.get("unreached", ())))

@@ -39,6 +39,11 @@ def _blocks(run: Run) -> Iterator[str]:
     if comparison:
         yield from _changes(run, comparison)
         failures = [change.result for change in comparison.changes.get(NEW_FAILURES, ())]
+    for hunt in run.hunts:
+        yield f"### {counted(len(hunt['findings']), 'finding')} of the hunt on {_code(run.label(hunt['backend']))}"
+        yield f"It judged {counted(hunt['judged'], 'case')} of {counted(len(hunt['ops']), 'op')}."
+        if findings := hunt["findings"]:
+            yield _list([f"{counted(x['cases'], 'case')}: {_code(x['heading'])}" for x in findings])
     if failures:
         yield "### New failures" if comparison else "### Failures"
         yield from _failures(run, failures)
@@ -51,8 +56,8 @@ def _blocks(run: Run) -> Iterator[str]:
         yield _list([f"{counted(count, 'case')}: {_code(note)}" for note, count in notes.most_common()])
     for probe in run.probes:
         yield f"### Probe of {_code(probe['title'])}"
-        findings = ([_cell(finding[key]) for key in ("topic", "subject", "text")] for finding in probe["findings"])
-        yield _table(["topic", "subject", "finding"], findings, "---")
+        cells = ([_cell(finding[key]) for key in ("topic", "subject", "text")] for finding in probe["findings"])
+        yield _table(["topic", "subject", "finding"], cells, "---")
 
 
 def _changes(run: Run, comparison: Comparison) -> Iterator[str]:

@@ -22,6 +22,7 @@ def read_merged(paths: Sequence[Path]) -> Run:
     for _, run in files:
         merged.backends = merged.backends | {k: v for k, v in run.backends.items() if k not in merged.backends}
         merged.results += run.results
+        merged.hunts += run.hunts
     gaps = [gap for path, run in files for gap in _unfinished(path, run)]
     for backend in merged.backends:
         sharing = [(path, run) for path, run in files if backend in run.backends]

@@ -80,6 +80,7 @@ def page_data(run: Run) -> dict[str, Any]:
         "groups": {name: [_group(x, backends, positions) for x in section] for name, section in groups.items()},
         "sweeps": _sweeps(results),
         "comparison": run.baseline and _comparison(run, compare(run, run.baseline), positions),
+        "hunts": _printable(run.hunts),
         "probes": _printable(run.probes),
         "texts": list(map(printable, texts)),
     }

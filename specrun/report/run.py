@@ -30,6 +30,8 @@ class Run:
     unreached: list[str] = field(default_factory=list)
     """A sentence for each tag or word that was asked for, and that selected no case."""
     probes: list[dict[str, Any]] = field(default_factory=list)
+    hunts: list[dict[str, Any]] = field(default_factory=list)
+    """The findings and the coverage of `specrun hunt`, for each backend and shard."""
     baseline: Run | None = None
     """The run to compare this one with."""
 

@@ -65,6 +65,11 @@ function table(className, headings, rows) {
 const row = (...cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell)));
 const emptyCard = (words) => el("p", { class: "card empty" }, words);
 
+function factList(facts) {
+  const given = Object.entries(facts).filter(([, value]) => value);
+  return el("dl", {}, given.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+}
+
 // For the eye and the keyboard alike.
 function bringTo(node) {
   node.tabIndex = -1;

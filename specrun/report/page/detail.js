@@ -61,8 +61,7 @@ function caseFacts(position) {
     "known failure": textOf("known", position),
     "baseline → now": change?.what,
   };
-  const given = Object.entries(facts).filter(([, value]) => value);
-  return el("dl", {}, given.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  return factList(facts);
 }
 
 function comparisonParts(check) {

@@ -89,6 +89,7 @@ function buildPage() {
   const charted = run.sweeps.filter(isCurve);
   const sections = [
     run.comparison && ["changes", "Changes", changesSection(run.comparison)],
+    run.hunts.length && ["hunt", "Hunt", huntSection(run.hunts)],
     failures.length && ["failures", "Failures", groupsSection(failures, 8, "What goes wrong")],
     inconclusive.length && ["inconclusive", "Inconclusive", groupsSection(inconclusive, 5, "Why")],
     known.length && ["known", "Known failures", groupsSection(known, 5, "What goes wrong")],

@@ -49,6 +49,8 @@ function verdict() {
   const ofAll = (count) => `${whole(count)} of ${counted(ran, "case")}`;
   const wereInconclusive = `${undecided === 1 ? "was" : "were"} inconclusive`;
   if (comparison?.regressed) return ["failed", against];
+  const findings = run.hunts.flatMap((hunt) => hunt.findings).length;
+  if (findings && !comparison) return ["failed", `${counted(findings, "finding")} in ${counted(ran, "case")}`];
   if (failed && !comparison) {
     const more = undecided ? `; ${whole(undecided)} ${wereInconclusive}` : "";
     return ["failed", `${ofAll(failed)} failed, in ${counted(groups.failures.length, "distinct way")}${more}`];
