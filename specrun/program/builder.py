@@ -13,7 +13,7 @@ from specrun.ops import OPS
 from specrun.ops.base import Op, require
 from specrun.ops.parameters import REQUIRED
 from specrun.ops.symbol import Symbol
-from specrun.program.graph import VJP, Program, Step, as_results
+from specrun.program.graph import VJP, Node, Program, Step, as_results
 
 
 class Builder:
@@ -25,6 +25,8 @@ class Builder:
         """Each step, with the slots of its results."""
         self.derived = False
         """Set while a gradient rule or an expansion is writing."""
+        self.node: Node | None = None
+        """The node of a model that the next steps belong to."""
 
     def new_input(self, type_: TensorType) -> Symbol:
         """An input that is found on the way. `finish` must be given it among the inputs, with a name."""
@@ -78,6 +80,7 @@ class Builder:
         infix: bool = False,
         body: Program | None = None,
         results: Sequence[TensorType] = (),
+        tensors: tuple[str, ...] = (),
     ) -> list[Symbol]:
         """A step with a body states its results. One that its op rejects is still added, before the error is raised."""
         types: tuple[Any, ...] = tuple(operand and operand.type for operand in operands)
@@ -91,7 +94,7 @@ class Builder:
                 rejection = RejectedError(error.kind, f"{op}: {error}")
         first = len(self.symbols)
         self.symbols += (Symbol(first + i, type_, self.emit) for i, type_ in enumerate(results))
-        step = Step(op, slots, attributes, types, tuple(results), infix, self.derived, body)
+        step = Step(op, slots, attributes, types, tuple(results), infix, self.derived, body, self.node, tensors)
         self.steps.append((step, range(first, len(self.symbols))))
         if rejection:
             raise rejection
@@ -104,11 +107,14 @@ class Builder:
             types = [operand.type for operand in operands[: len(body.input_types)]]
             body = retyped(body, types)
             results = tuple(types[: len(results)]) if step.op == VJP else body.output_types
-        was_derived, self.derived = self.derived, self.derived or step.derived
+        before = self.derived, self.node
+        self.derived, self.node = self.derived or step.derived, step.node or self.node
         try:
-            return self.add(step.op, operands, step.attributes, infix=step.infix, body=body, results=results)
+            return self.add(
+                step.op, operands, step.attributes, infix=step.infix, body=body, results=results, tensors=step.tensors
+            )
         finally:
-            self.derived = was_derived
+            self.derived, self.node = before
 
     def vjp(self, output: Symbol, wrt: Sequence[Symbol], cotangent: Symbol) -> list[Symbol]:
         require(all(x.dtype.inexact for x in (output, *wrt)), "vjp: only floats have gradients", "dtype")
@@ -175,6 +181,7 @@ def rewritten(
     builder = Builder(program.input_names, program.input_types if types is None else types)
 
     def apply(step: Step, operands: list[Any]) -> Sequence[Symbol]:
+        builder.node = step.node
         return (rule and rule(builder, step, operands)) or builder.replay(step, operands)
 
     return builder.finish(outputs(dict(zip(program.output_names, program.walk(builder.inputs, apply), strict=True))))
@@ -184,7 +191,10 @@ def retyped(program: Program, types: Sequence[TensorType], outputs: Sequence[str
     """The same program on inputs of other shapes, or with only some of its outputs."""
     if tuple(types) == program.input_types and (outputs is None or tuple(outputs) == program.output_names):
         return program
-    return rewritten(program, types=types, outputs=lambda old: {name: old[name] for name in outputs or old})
+    if program.model is not None and tuple(types) != program.input_types:
+        program = program.model.retyped(program, types)
+    chosen = rewritten(program, types=types, outputs=lambda old: {name: old[name] for name in outputs or old})
+    return chosen._replace(model=program.model)
 
 
 def _relatives(op: Op) -> str:

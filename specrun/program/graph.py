@@ -1,14 +1,42 @@
 """A program: typed inputs, steps in order, and named outputs. Values are numbered as they come to exist."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from specrun.errors import RejectionKind
-from specrun.numerics.formats import TensorType
+from specrun.numerics.formats import Array, TensorType
 from specrun.ops import OPS
 from specrun.ops.base import as_results as as_results
 
 VJP = "vjp"
+
+
+class Node(NamedTuple):
+    """A node of a model's graph."""
+
+    name: str
+    """Unique in its model. A node that the file leaves unnamed goes by its op type and its position."""
+    op_type: str
+
+
+class Model(Protocol):
+    """The file that a program was imported from. Frozen, hashable and picklable."""
+
+    @property
+    def path(self) -> str: ...
+
+    def holds(self, name: str) -> bool:
+        """Whether the file itself supplies this input of the program, as it does a weight."""
+
+    def to_onnx(self, program: Program, constants: Mapping[str, Array]) -> Any:
+        """The file's own nodes between the program's inputs and outputs, as a new `ModelProto` with all its data.
+
+        `constants` has the values of the inputs that are constant. The others are the graph's inputs, by name. The
+        graph's outputs are the program's, in order.
+        """
+
+    def retyped(self, program: Program, types: Sequence[TensorType]) -> Program:
+        """The program imported again for inputs of other shapes. Raises `RejectedError` if they do not fit."""
 
 
 class Step(NamedTuple):
@@ -26,6 +54,10 @@ class Step(NamedTuple):
     body: Program | None = None
     """What a defined name stands for. For `vjp`, the function: it has the step's operands but the last, which is
     the cotangent, and there is one result for each of its leading inputs."""
+    node: Node | None = None
+    """The node of a model that this step is a part of. A node's steps stand together."""
+    tensors: tuple[str, ...] = ()
+    """The graph's name for each result, or "" for one that exists only within the node. Empty if none has a name."""
 
 
 class Program(NamedTuple):
@@ -37,6 +69,9 @@ class Program(NamedTuple):
     output_types: tuple[TensorType, ...]
     rejection: tuple[RejectionKind, str] | None = None
     """Why the last step is invalid, in a program that a backend is expected to refuse."""
+    model: Model | None = None
+    """Set only while the steps compute just what this file does between the tensors that `input_names` and
+    `output_names` name. A backend that reads ONNX then runs the file. A pass that changes the steps drops it."""
 
     def all_steps(self) -> Iterator[Step]:
         """The steps, and those in their bodies."""
