@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from specrun.version import __version__
 
 if TYPE_CHECKING:
-    from specrun.api import assert_accurate, assert_kernel, run, save_spec
+    from specrun.api import Accuracy, assert_accurate, assert_kernel, run, save_spec
     from specrun.backends.arrays import ArrayBackend
     from specrun.backends.base import Backend, BackendInfo, Call, Gap
     from specrun.backends.descriptor import Arrays, BackendDescriptor
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from specrun.numerics.traits import Traits
 
 __all__ = [
+    "Accuracy",
     "ArrayBackend",
     "Arrays",
     "Backend",
@@ -51,7 +52,7 @@ __all__ = [
     "save_spec",
 ]
 _HOMES = {
-    **dict.fromkeys(("assert_accurate", "assert_kernel", "run", "save_spec"), "api"),
+    **dict.fromkeys(("Accuracy", "assert_accurate", "assert_kernel", "run", "save_spec"), "api"),
     **dict.fromkeys(("Backend", "BackendInfo", "Call", "Gap"), "backends.base"),
     **dict.fromkeys(("Arrays", "BackendDescriptor"), "backends.descriptor"),
     "ScriptWriter": "backends.scripting",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from specrun.backends.base import Backend, Call
+from specrun.backends.in_place import call_in_place, declared_operands
 from specrun.errors import ContractError, Unsupported
 from specrun.numerics.convert import same_bits
 from specrun.numerics.formats import Array, DType
@@ -15,6 +16,7 @@ from specrun.ops.shape import constant_array, to_python_index
 from specrun.program.derivation import decomposition
 from specrun.program.graph import VJP, Program, Step, as_results
 from specrun.tensors.layouts import Storage, store
+from specrun.tensors.tensor import Tensor
 
 Native = Any
 """An array of the framework."""
@@ -45,6 +47,12 @@ class ArrayBackend(Backend):
     """By op. Each takes all operands by position and all attributes by keyword."""
     kernel_for: Callable[[Step], Callable[..., Native] | None] | None = None
     """Set for a user's kernels: the function that stands for a step, on its operands."""
+    overwritten_by: Callable[[Step], Sequence[int]] = staticmethod(lambda step: ())
+    """The positions of the operands that the user's kernel for a step declares `in_place`."""
+    _declared_in_place: Mapping[int, Sequence[int]] = {}
+    """The same as the spec of the call in progress declares them, by the `id` of the step."""
+    _inputs: Mapping[int, Tensor] = {}
+    """The inputs of the call in progress, by the `id` of their arrays."""
 
     @abstractmethod
     def upload(self, storage: Storage) -> tuple[Native, Native]:
@@ -57,6 +65,10 @@ class ArrayBackend(Backend):
     def native_dtype(self, dtype: DType) -> Any:
         """The framework's own name for a dtype, which is how a kernel receives it."""
         return dtype.numpy
+
+    def writable_copy(self, array: Native) -> Native:
+        """A copy for a kernel to overwrite."""
+        return self.constant(self.download(array))
 
     def vjp(self, function: Callable[..., Native], primals: Sequence[Native], cotangent: Native) -> Sequence[Native]:
         """The gradients of `function(*primals)` by each primal. A backend that has this runs `vjp` and `gradient`."""
@@ -93,19 +105,32 @@ class ArrayBackend(Backend):
         storages = [tensor.stored() for tensor in call.inputs]
         before = [x.values if x.layout == "contiguous" else y.buffer.copy() for x, y in zip(call.inputs, storages)]
         uploaded = list(map(self.upload, storages))
-        results = work([view for view, _ in uploaded])
+        self._inputs = {id(view): tensor for tensor, (view, _) in zip(call.inputs, uploaded)}
+        self._declared_in_place = declared_operands(call)
+        try:
+            results = work([view for view, _ in uploaded])
+        finally:
+            self._inputs, self._declared_in_place = {}, {}
         for tensor, (_, buffer), data in zip(call.inputs, uploaded, before):
             if not same_bits(self.download(buffer), data):
-                raise ContractError(f"the input {tensor.name} was written to")
+                hint = "; if a kernel is meant to leave its result there, declare it in_place"
+                raise ContractError(f"the input {tensor.name} was written to{hint if self.info.kernels else ''}")
         return results
 
     def evaluate(self, program: Program, inputs: Sequence[Native]) -> list[Native]:
-        return program.walk(inputs, self._step)
+        return program.walk(inputs, self.run_step)
 
-    def _step(self, step: Step, operands: list[Native]) -> Sequence[Native]:
+    def run_step(self, step: Step, operands: list[Native]) -> Sequence[Native]:
+        """By the user's kernel, the step's body, its decomposition or the framework's function, in that order."""
         if self.kernel_for is not None and (kernel := self.kernel_for(step)) is not None:
             self.before_kernel(step)
-            results = kernel(*operands)
+            positions = dict.fromkeys((*self.overwritten_by(step), *self._declared_in_place.get(id(step), ())))
+            inputs = {i: self._inputs.get(id(operands[i])) for i in positions if operands[i] is not None}
+            results = call_in_place(self, step, kernel, operands, inputs) if inputs else kernel(*operands)
+            if results is None:
+                raise ContractError(
+                    f"the kernel for {step.op} returned nothing; if its result is in an operand, declare that in_place"
+                )
             results = results if isinstance(results, tuple | list) else (results,)
             if len(results) != len(step.result_types):
                 raise ContractError(

@@ -1,6 +1,6 @@
 """The reference backend: each op's exact value, rounded once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from specrun.backends.arrays import ArrayBackend
 from specrun.backends.base import BackendInfo, Call
+from specrun.backends.numpy_gradients import gradients
 from specrun.errors import ContractError, Unsupported
 from specrun.numerics.convert import narrow, widen
 from specrun.numerics.environment import own_arithmetic
@@ -21,6 +22,9 @@ from specrun.tensors.layouts import Storage
 
 
 class NumpyBackend(ArrayBackend):
+    backward_for: Callable[[Step], Callable[..., Any] | None] | None = None
+    """Set for a user's kernels: the backward of a step's kernel, on the cotangent and the operands."""
+
     def __init__(self) -> None:
         features = frozenset({"tf32", "autodiff"})
         self.info = BackendInfo("numpy", features=features, versions={"numpy": np.__version__})
@@ -54,8 +58,8 @@ class NumpyBackend(ArrayBackend):
             raise ContractError("{} was given {} in place of {}".format(step.op, *shown))
         if step.body is None:
             OPS[step.op].infer(*types, **dict(step.attributes))
-        else:
-            self._refuse_kernels(step.body)
+        elif self._calls_kernel(step.body):
+            return gradients(self, step.body, operands[:-1], range(len(step.result_types)), operands[-1])
         wide = [None if operand is None else widen(operand) for operand in operands]
         results = self.step_values(step, wide)
         # A kernel may be handed the result, and has the right to a plain, writable array.
@@ -65,13 +69,17 @@ class NumpyBackend(ArrayBackend):
         """One step's wide results for wide operands, not yet rounded."""
         return oracle.step_values(step, operands, self.rules)
 
-    def _refuse_kernels(self, program: Program) -> None:
-        if any(map(self.info.has_kernel_for, program.all_steps())):
-            raise Unsupported("a NumPy kernel cannot be differentiated")
+    def _calls_kernel(self, program: Program) -> bool:
+        return any(map(self.info.has_kernel_for, program.all_steps()))
 
     @own_arithmetic()
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
-        self._refuse_kernels(call.program)
+        def through_kernels(inputs: list[Array]) -> list[Array]:
+            rows = [gradients(self, call.program, inputs, wrt, np.asarray(row)) for row in cotangents]
+            return [np.stack(column) for column in zip(*rows)]
+
+        if self._calls_kernel(call.program):
+            return self.on_inputs(call, through_kernels)
         program, inputs = gradient_program(call.program, wrt), [tensor.wide for tensor in call.inputs]
         rows = [program.walk([*inputs, np.asarray(row)], self.step_values) for row in widen(cotangents)]
         return [narrow(np.stack(column), dtype) for column, (dtype, _) in zip(zip(*rows), program.output_types)]

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from inspect import Parameter
 from typing import Any
 
+from specrun.errors import UsageError, did_you_mean
 from specrun.ops.base import Op
 
 _OTHER_NAMES = {
@@ -40,6 +41,20 @@ def keywords_of(function: Callable[..., Any]) -> frozenset[str] | None:
     if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
         return None
     return frozenset(parameter.name for parameter in parameters if parameter.kind is not Parameter.POSITIONAL_ONLY)
+
+
+def operand_positions(function: Callable[..., Any], op: Op | None, names: Sequence[str]) -> list[int]:
+    """Which operands of the op, or of a defined name, the kernel takes as these parameters."""
+    own = [parameter.name for parameter in _parameters(function)]
+    positions = {name: position for position, name in enumerate(own)}
+    if op is not None:
+        by_position = 0 if op.variadic else len(op.operand_names) - len(op.keyword_operands)
+        positions = {name: position for name, position in positions.items() if position < by_position}
+        positions |= {name: op.operand_names.index(name) for name in op.keyword_operands if name in own}
+    for name in names:
+        if name not in positions:
+            raise UsageError(f"in_place: the kernel takes no tensor named {name!r}{did_you_mean(str(name), positions)}")
+    return [positions[name] for name in names]
 
 
 def misnamed_parameter(function: Callable[..., Any], op: Op) -> tuple[str, str] | None:

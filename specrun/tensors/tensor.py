@@ -36,6 +36,8 @@ class TensorSpec(NamedTuple):
     layout: Layout = "contiguous"
     constant: bool = False
     dynamic: tuple[int, ...] = ()
+    in_place: bool = False
+    """A user's kernel that is given this input may overwrite it with a result."""
 
     @property
     def type(self) -> TensorType:
@@ -55,6 +57,7 @@ class Tensor:
     layout: Layout = "contiguous"
     constant: bool = False
     dynamic: tuple[int, ...] = ()
+    in_place: bool = False
 
     @cached_property
     def type(self) -> TensorType:
@@ -93,7 +96,7 @@ def _build(spec: TensorSpec, seed: int) -> Tensor:
             flat[index] = np.frombuffer(data, spec.dtype.numpy)[0]
         values = (np.concatenate([flat, flip_sign(flat)]) if spec.both_signs else flat).reshape(spec.type.shape)
     values.flags.writeable = False
-    return Tensor(spec.name, values, spec.layout, spec.constant, spec.dynamic)
+    return Tensor(spec.name, values, spec.layout, spec.constant, spec.dynamic, spec.in_place)
 
 
 _build_shared: Callable[[TensorSpec, int], Tensor] = lru_cache(maxsize=512)(_build)

@@ -71,6 +71,9 @@ class TorchBackend(ArrayBackend):
             torch.cuda.synchronize(self.device)
         return transfer.download(array)
 
+    def writable_copy(self, array: Any) -> Any:
+        return array.clone()
+
     def before_kernel(self, step: Step) -> None:
         """Leave NaNs in the blocks that torch's allocator is about to hand out for the results.
 
