@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from specrun.backends.base import Backend, BackendInfo, Call, Gap
     from specrun.backends.descriptor import Arrays, BackendDescriptor
     from specrun.backends.kernels import Kernels
+    from specrun.backends.onnx.base import OnnxBackend
     from specrun.backends.scripting import ScriptWriter
     from specrun.errors import (
         BackendUnavailableError,
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
         UsageError,
     )
     from specrun.judging.result import Result
+    from specrun.numerics.modes import Mode
     from specrun.numerics.traits import Traits
+    from specrun.program.graph import Program, Step
+    from specrun.tensors.tensor import Tensor
 
 __all__ = [
     "Accuracy",
@@ -38,10 +42,15 @@ __all__ = [
     "Gap",
     "InconclusiveError",
     "Kernels",
+    "Mode",
+    "OnnxBackend",
+    "Program",
     "Result",
     "ScriptWriter",
     "SpecError",
     "SpecrunError",
+    "Step",
+    "Tensor",
     "Traits",
     "Unsupported",
     "UsageError",
@@ -55,6 +64,9 @@ _HOMES = {
     **dict.fromkeys(("Accuracy", "assert_accurate", "assert_kernel", "run", "save_spec"), "api"),
     **dict.fromkeys(("Backend", "BackendInfo", "Call", "Gap"), "backends.base"),
     **dict.fromkeys(("Arrays", "BackendDescriptor"), "backends.descriptor"),
+    **dict.fromkeys(("Program", "Step"), "program.graph"),
+    **{"Mode": "numerics.modes", "Tensor": "tensors.tensor"},
+    "OnnxBackend": "backends.onnx.base",
     "ScriptWriter": "backends.scripting",
     **{"ArrayBackend": "backends.arrays", "Kernels": "backends.kernels"},
     **{"Result": "judging.result", "Traits": "numerics.traits"},

@@ -138,6 +138,10 @@ class Backend(ABC):
     lacks_form: Mapping[str, Callable[[Step], bool]] = {}
     """By op, the steps that the framework's own function cannot take. They run as the op's decomposition."""
 
+    def described(self) -> BackendInfo:
+        """Its `info`, with whatever a base class adds. Asked once, when the backend has been loaded."""
+        return self.info
+
     def has_op(self, name: str) -> bool:
         """Whether it runs this op itself. If not, it is given the op's decomposition, or the case is skipped."""
         return True
@@ -148,6 +152,10 @@ class Backend(ABC):
             return False
         return not self.has_op(step.op) or (step.op in self.lacks_form and self.lacks_form[step.op](step))
 
+    def composes(self, step: Step) -> bool:
+        """Whether the adapter puts the step together from other ops, by its decomposition or in a way of its own."""
+        return step.op in self.info.composed or self.decomposes(step)
+
     def decomposed(self, program: Program) -> Program:
         """The program in the ops that this backend has, for a `run` that takes a program whole."""
         return decomposed(program, self.decomposes) if any(map(self.decomposes, program.all_steps())) else program
@@ -156,8 +164,7 @@ class Backend(ABC):
         """What the backend would need for this call and does not have."""
         if call.program.rejection:
             refused = call.program.steps[-1]
-            is_composed = refused.op in self.info.composed or self.decomposes(refused)
-            if is_composed and not self.info.has_kernel_for(refused):
+            if self.composes(refused) and not self.info.has_kernel_for(refused):
                 return f"an op {refused.op} of its own, so it has no say in which calls are valid"
         for step in self.own_steps(call.program):
             is_decomposed = self.decomposes(step)
@@ -186,7 +193,7 @@ class Backend(ABC):
             if not self.info.has_kernel_for(step):
                 if step.body is not None:
                     ops += self.composed_in(step.body)
-                elif step.op in self.info.composed or self.decomposes(step):
+                elif self.composes(step):
                     ops.append(step.op)
         return tuple(dict.fromkeys(ops))
 
@@ -197,6 +204,10 @@ class Backend(ABC):
     @abstractmethod
     def run(self, call: Call) -> Sequence[Array]:
         """The outputs, bit for bit, as NumPy arrays. Raises `ContractError` if an input was written to."""
+
+    def run_calls(self, calls: Sequence[Call]) -> list[Sequence[Array]]:
+        """The outputs of several calls of one program, in order. A compiler starts afresh, and reuses what it can."""
+        return [[output.copy() for output in self.run(call)] for call in calls]
 
     def ran_elsewhere(self, call: Call) -> str | None:
         """Asked after `run`: why its outputs say nothing about this backend, if it handed the work to another."""
@@ -215,6 +226,10 @@ class Backend(ABC):
     def engines(self, call: Call) -> tuple[int, int]:
         """How many compiled programs were built for the call, and how many it ran."""
         raise Unsupported("the backend builds no engines")
+
+    def engines_over(self, calls: Sequence[Call]) -> tuple[int, int]:
+        """How many compiled programs `run_calls` builds in all, and the most that one of its calls runs."""
+        raise Unsupported("the backend counts no engines over several calls")
 
     def rejection_kind(self, error: Exception) -> RejectionKind | None:
         """What an exception from `run` objects to, if it is the framework refusing the call."""

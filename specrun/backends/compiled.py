@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from specrun.backends.base import BackendInfo, Call
 from specrun.errors import RejectedError, RejectionKind, Unsupported
 from specrun.numerics.formats import Array, Shape
@@ -22,9 +24,11 @@ def signature(call: Call) -> Hashable:
 
 
 def told_of_inputs(call: Call) -> Hashable:
-    return tuple(
-        (x.layout, x.dynamic, hashlib.blake2b(x.values.tobytes()).digest() if x.constant else None) for x in call.inputs
-    )
+    return tuple((x.layout, x.dynamic, _digest(x.values) if x.constant else None) for x in call.inputs)
+
+
+def _digest(values: Array) -> bytes:
+    return hashlib.sha256(values.ravel().view(np.uint8)).digest()
 
 
 def with_variables(call: Call, positions: Collection[int]) -> Call:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from specrun.backends.descriptor import BackendDescriptor
 from specrun.backends.jax import JAX
 from specrun.backends.onnx import ONNXRUNTIME
+from specrun.backends.openvino import OPENVINO
 from specrun.backends.sim import SIM
 from specrun.backends.torch import CUDA, INDUCTOR, TORCH
 from specrun.errors import BackendUnavailableError, InvalidValueError, Unsupported, did_you_mean
@@ -27,6 +28,7 @@ BUILTINS = {
     "inductor": INDUCTOR,
     "jax": JAX,
     "onnxruntime": ONNXRUNTIME,
+    "openvino": OPENVINO,
     "sim": SIM,
 }
 

@@ -46,7 +46,7 @@ def load_backend(name: str) -> Backend:
 
 def _completed(backend: Backend, name: str) -> BackendInfo:
     """The backend's info, with what follows from its methods."""
-    info = backend.info
+    info = backend.described()
     absent = [op for op in PUBLIC_OPS.values() if not backend.has_op(op.name)]
     composed = info.composed | {op.name for op in absent if op.decomposes}
     lacks = info.lacks

@@ -1,18 +1,16 @@
 """What ONNX cannot say. Which dtypes an op takes is for the standard's schemas and the provider's kernels to tell."""
 
-import numpy as np
-
 from specrun.backends.base import Gap
 from specrun.numerics.formats import DTYPES
 from specrun.ops import PUBLIC_OPS
-from specrun.program.graph import VJP, Step
+from specrun.program.graph import Step
 
-_FLOATS = {name for name, dtype in DTYPES.items() if dtype.kind == "float"}
 _FILTER_GRADIENTS = {name for name in PUBLIC_OPS if name.endswith("_backprop_filter")}
-MISSING_DTYPES = frozenset(
-    {name for name in DTYPES if name.startswith(("complex", "float6_"))}
-    | {"float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz"}
+ONNX_DTYPES = frozenset(
+    {name for name in DTYPES if not name.startswith(("complex", "float6_"))}
+    - {"float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz"}
 )
+"""Those that ONNX has arithmetic or casts for."""
 
 
 def _dtypes(step: Step) -> list[str]:
@@ -33,7 +31,14 @@ def _lacks_initial(step: Step) -> bool:
 def _lacks_mixed_product(step: Step) -> bool:
     *operands, result = _dtypes(step)
     is_quantized = set(operands) <= {"int8", "uint8"} and result == "int32"
-    return dict(step.attributes)["out_dtype"] is not None and set(operands) != {result} and not is_quantized
+    # A cast of the operands to the result's dtype must be exact.
+    is_widened = result in ("float32", "float64") and all(_holds(result, name) for name in operands)
+    is_mixed = dict(step.attributes)["out_dtype"] is not None and set(operands) != {result}
+    return is_mixed and not is_quantized and not is_widened
+
+
+def _holds(wide: str, narrow: str) -> bool:
+    return DTYPES[narrow].inexact and DTYPES[narrow].bits <= DTYPES[wide].bits
 
 
 def _has_foreign_zero_point(step: Step) -> bool:
@@ -41,17 +46,14 @@ def _has_foreign_zero_point(step: Step) -> bool:
     return step.operand_types[2].dtype is not quantized.dtype
 
 
-def _has_wide_attribute(step: Step) -> bool:
-    return any(isinstance(value, float) and float(np.float32(value)) != value for _, value in step.attributes)
-
-
 GAPS = (
-    Gap("differentiation", {VJP}),
-    Gap("complex numbers, float6 and some float8 formats", dtypes=MISSING_DTYPES),
-    Gap("the remainder of floats", {"remainder"}, _FLOATS),
     Gap("saturating casts but to float8 and float4, and casts to float8_e8m0fnu", {"cast"}, when=_lacks_cast),
     Gap("`initial` but for matrices of one dtype", {"matmul"}, when=_lacks_initial),
-    Gap("products with another `out_dtype`, but from 8-bit integers to int32", {"matmul"}, when=_lacks_mixed_product),
+    Gap(
+        "products with another `out_dtype`, but to wider floats, or from 8-bit integers to int32",
+        {"matmul"},
+        when=_lacks_mixed_product,
+    ),
     Gap(
         "a zero point of another dtype than the quantized one", {"quantize", "dequantize"}, when=_has_foreign_zero_point
     ),
@@ -62,7 +64,4 @@ GAPS = (
     ),
     Gap("the mean of no elements", {"mean"}, when=lambda step: step.result_types[0].size > step.operand_types[0].size),
     Gap("grouped filter gradients", _FILTER_GRADIENTS, when=lambda step: dict(step.attributes)["groups"] > 1),
-    Gap("layer_norm with parameters of another dtype", {"layer_norm"}, when=lambda step: len(set(_dtypes(step))) > 1),
-    Gap("rms_norm with a scale of another dtype", {"rms_norm"}, when=lambda step: len(set(_dtypes(step))) > 1),
-    Gap("an epsilon or scale for float64 that float32 does not hold", dtypes={"float64"}, when=_has_wide_attribute),
 )

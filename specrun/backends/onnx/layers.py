@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from specrun.backends.onnx.graph import Graph, Value
 from specrun.ops import PUBLIC_OPS
 from specrun.ops.interpolation import Interpolate
@@ -60,6 +62,15 @@ def _lacks_norm(step: Step) -> bool:
     return _is_float64(step) or step.operand_types[0].rank < 3 or len({x.dtype for x in step.operand_types if x}) > 1
 
 
+def _has_wide_attribute(step: Step) -> bool:
+    is_rounded = (isinstance(value, float) and float(np.float32(value)) != value for _, value in step.attributes)
+    return _is_float64(step) and any(is_rounded)
+
+
+def _lacks_layer_norm(step: Step) -> bool:
+    return _has_wide_attribute(step) or len({x.dtype for x in step.operand_types if x}) > 1
+
+
 def _lacks_loss(step: Step) -> bool:
     return step.operand_types[0].rank < 2 or bool(dict(step.attributes).get("label_smoothing"))
 
@@ -91,6 +102,8 @@ LACKS_FORM: dict[str, Callable[[Step], bool]] = {
     **dict.fromkeys(_POOLS, _lacks_pool),
     **dict.fromkeys(("group_norm", "instance_norm"), _lacks_norm),
     **dict.fromkeys(("nll_loss", "cross_entropy"), _lacks_loss),
+    **dict.fromkeys(("layer_norm", "rms_norm"), _lacks_layer_norm),
+    **dict.fromkeys(("attention", "batch_norm_training", "batch_norm_inference"), _has_wide_attribute),
     "prelu": lambda step: step.operand_types[0].shape != step.result_types[0].shape,
     # Resize holds its scales in float32, and does not leave an axis alone whose size they do not change.
     "interpolate": lambda step: dict(step.attributes)["scale_factor"] is not None or _is_float64(step),

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from specrun.backends.compiled import inverse
-from specrun.backends.onnx import indexing, layers, products
+from specrun.backends.onnx import composed, indexing, layers, products
 from specrun.backends.onnx.graph import Graph, Value, element_type
 from specrun.numerics.formats import BOOL, FLOAT32, FLOAT64, INT64, DType, Shape, TensorType
 from specrun.ops.base import axis_index
@@ -16,7 +16,7 @@ _CAPITALISED = """abs sign reciprocal sqrt exp log sin cos tan asin acos atan si
 ceil round relu sigmoid softplus pow softmax"""
 _RENAMED = {
     **{"negative": "Neg", "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max"},
-    **{"minimum": "Min", "remainder": "Mod", "log_softmax": "LogSoftmax", "concat": "Concat"},
+    **{"minimum": "Min", "log_softmax": "LogSoftmax", "concat": "Concat"},
     **{"conj": "Identity", "real": "Identity"},
 }
 _COMPARISONS = {
@@ -144,6 +144,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "silu": lambda g, x: g("Mul", x, g("Sigmoid", x)),
     "not_equal": lambda g, x, y: g("Not", g("Equal", x, y, dtype=BOOL)),
     "var": _var,
+    **composed.COMPOSED,
     **products.COMPOSED,
     **indexing.COMPOSED,
 }
@@ -157,6 +158,7 @@ NODES: dict[str, Callable[..., Any]] = {
     **layers.NODES,
     **_COMPOSED,
     "gelu": lambda g, x, approximate: g("Gelu", x, approximate="tanh" if approximate else "none"),
+    "remainder": composed.remainder,
     "fmod": partial(_node, "Mod", fmod=1),
     "where": lambda g, c, x, y: g("Where", c, x, y, dtype=x.dtype),
     "clip": _clip,

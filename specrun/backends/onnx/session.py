@@ -12,10 +12,11 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
+from specrun.backends.onnx.graph import element_type
 from specrun.backends.onnx.providers import with_options
 from specrun.backends.onnx.runtime import onnxruntime, statuses
 from specrun.errors import BackendUnavailableError, ContractError, Unsupported
-from specrun.numerics.formats import Array
+from specrun.numerics.formats import Array, dtype_of
 from specrun.numerics.modes import Mode
 
 _FATAL = 4
@@ -46,15 +47,13 @@ def _kernels_needed() -> Iterator[None]:
 
 
 class Session:
-    def __init__(self, model: onnx.ModelProto, provider: str, mode: Mode, **settings: Any) -> None:
+    def __init__(self, path: Path, provider: str, mode: Mode, **settings: Any) -> None:
         """`settings` are further attributes of the runtime's `SessionOptions`."""
         self._provider, options = provider, _options(mode)
         for name, value in settings.items():
             setattr(options, name, value)
         with _kernels_needed():
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, with_options(provider, mode), enable_fallback=0
-            )
+            self._session = onnxruntime.InferenceSession(path, options, with_options(provider, mode), enable_fallback=0)
         # The runtime only logs that it could not load a provider's libraries, and carries on with the CPU.
         if provider not in self._session.get_providers():
             raise BackendUnavailableError(f"ONNX Runtime cannot load {provider}; check that its libraries are there")
@@ -69,14 +68,9 @@ class Session:
         return [node for part in parts if (part.ep_name == self._provider) == taken for node in part.get_nodes()]
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
-        tensors = {name: numpy_helper.from_array(values) for name, values in inputs.items()}
-        feeds = {name: _upload(tensor) for name, tensor in tensors.items()}
+        feeds = {name: _upload(values) for name, values in inputs.items()}
         with _kernels_needed():
-            outputs = self._session.run_with_ort_values(None, feeds)
-        for name, tensor in tensors.items():
-            if _bytes(feeds[name]) != tensor.raw_data:
-                raise ContractError(f"the input {name} was written to")
-        return list(map(_download, outputs))
+            return list(map(_download, self._session.run_with_ort_values(None, feeds)))
 
     def executed(self) -> list[str]:
         """From the profile, which must have been switched on: the op of each node that the provider ran."""
@@ -84,12 +78,14 @@ class Session:
         return [x["args"]["op_name"] for x in events if x.get("args", {}).get("provider") == self._provider]
 
 
-def _upload(tensor: onnx.TensorProto) -> Any:
-    """The runtime's NumPy interface has neither bfloat16 nor the narrower dtypes, so bytes are copied."""
-    value, data = (
-        onnxruntime.OrtValue.ortvalue_from_shape_and_type(list(tensor.dims), tensor.data_type),
-        tensor.raw_data,
-    )
+def _upload(values: Array) -> Any:
+    """The array's own memory, aligned or not. Only 4-bit values are copied, since the runtime wants them packed."""
+    dtype = dtype_of(values)
+    if dtype.bits != 4:
+        bits = values.view(f"u{values.itemsize}")
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type(dtype))
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(list(values.shape), element_type(dtype))
+    data = numpy_helper.from_array(values).raw_data
     assert value.tensor_size_in_bytes() == len(data)
     ctypes.memmove(value.data_ptr(), data, len(data))
     return value
