@@ -161,7 +161,8 @@ def test_axis_orders_run_and_gaps_are_skipped(backend):
     inputs: {x: {dtype: float32, shape: [2, 3, 4], arange: [0, 24, 1], layout: $layout}}
     compute: sum(x, axis=1)
     """
-    assert [result.outcome for result in run_all(tests, backend)] == ["passed", "passed", "skipped", "skipped"]
+    offset = "skipped" if backend == "jax" else "passed"
+    assert [result.outcome for result in run_all(tests, backend)] == ["passed", "passed", "skipped", offset]
 
 
 @pytest.mark.parametrize("backend", ["jax", "onnxruntime"])

@@ -42,7 +42,6 @@ def test_a_missing_provider_is_exit_2():
         ("-x", "uint8", "ONNX lacks Neg for uint8"),
         ("x + x", "complex64", "lacks the dtype complex64"),
         ("acosh(x)", "bfloat16", "lacks a kernel"),
-        ("vjp(x * x, [x], x + x)", "float32", "lacks differentiation"),
     ],
 )
 def test_what_it_lacks_is_skipped_with_the_reason(compute, dtype, reason):

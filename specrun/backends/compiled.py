@@ -24,7 +24,7 @@ def signature(call: Call) -> Hashable:
 
 
 def told_of_inputs(call: Call) -> Hashable:
-    return tuple((x.layout, x.dynamic, _digest(x.values) if x.constant else None) for x in call.inputs)
+    return tuple((x.layout, x.dynamic, x.in_place, _digest(x.values) if x.constant else None) for x in call.inputs)
 
 
 def _digest(values: Array) -> bytes:
