@@ -66,6 +66,14 @@ class Selecting(TypedDict, total=False):
     slow: Annotated[bool, Option("--slow", "Include cases tagged slow.")]
     sample: Annotated[int | None, Option("--sample", "A repeatable N cases from each test.", "N", int, least=1)]
     seed: Annotated[int | None, Option("--seed", "The seed of all random inputs.", "N", int, least=0)]
+    sizes: Annotated[
+        str | Sequence[str],
+        Option("--size", "A free size of a .onnx file. Repeatable.", "NAME=N", repeatable=True),
+    ]
+    inputs: Annotated[
+        Name | Sequence[Name],
+        Option("--input", "Data for the inputs of a .onnx file. Repeatable.", "[NAME=]FILE", repeatable=True),
+    ]
 
 
 class Running(TypedDict, total=False):

@@ -1,5 +1,6 @@
 """How a framework spells a case, in a script that needs nothing but that framework."""
 
+import keyword
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -46,8 +47,14 @@ class ScriptWriter(Source):
         reserved = [*_RESERVED, *self.imports]
         super().__init__([*reserved, *program.input_names])
         self.program, self.inputs, self.mode, self.info = program, inputs, mode, info
-        self.names = [self.fresh(name) if name in reserved else name for name in program.input_names]
+        self.names = [self._variable(name, reserved) for name in program.input_names]
         """The inputs' variables."""
+
+    def _variable(self, name: str, reserved: Sequence[str]) -> str:
+        """A model's tensor may have any text as its name."""
+        if not name.isidentifier() or keyword.iskeyword(name):
+            return self.fresh("x")
+        return self.fresh(name) if name in reserved else name
 
     @abstractmethod
     def has_op(self, name: str) -> bool:

@@ -1,6 +1,7 @@
 """A program: typed inputs, steps in order, and named outputs. Values are numbered as they come to exist."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from specrun.errors import RejectionKind
@@ -28,12 +29,15 @@ class Model(Protocol):
     def holds(self, name: str) -> bool:
         """Whether the file itself supplies this input of the program, as it does a weight."""
 
-    def to_onnx(self, program: Program, constants: Mapping[str, Array]) -> Any:
-        """The file's own nodes between the program's inputs and outputs, as a new `ModelProto` with all its data.
+    def save(self, program: Program, constants: Mapping[str, Array], path: Path) -> None:
+        """Write the file's own nodes between the program's inputs and outputs as a model, with all its data.
 
         `constants` has the values of the inputs that are constant. The others are the graph's inputs, by name. The
         graph's outputs are the program's, in order.
         """
+
+    def file_for(self, program: Program, constants: Mapping[str, Array], path: Path) -> Path:
+        """The user's own file if it is just what `save` would write. If not, that is saved at the path."""
 
     def retyped(self, program: Program, types: Sequence[TensorType]) -> Program:
         """The program imported again for inputs of other shapes. Raises `RejectedError` if they do not fit."""

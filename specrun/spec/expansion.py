@@ -17,6 +17,7 @@ from specrun.spec.cursor import Cursor
 from specrun.spec.document import Document, is_name
 from specrun.spec.expectations import read_expectations
 from specrun.spec.matrix import Combination, Matrix
+from specrun.spec.models import ModelComputation, read_model
 from specrun.spec.nodes import Fields, LocatedError, Node, Text
 from specrun.spec.parts import FaultyError, Part, read_all
 from specrun.spec.settings import is_ruled_out, read_gate, read_mode, read_requirement, read_tags
@@ -55,19 +56,23 @@ class Expansion:
         self._nodes: dict[str, Node] = {**document.defaults, **own}
         self.matrix = Matrix(self._layers("matrix"), most_cases, lambda: document.words)
         self._excluded = self._optional("exclude", _holds_any, False)
+        # A test's own `compute` or `model` stands in place of either in the defaults.
+        self._is_model = "model" in (own if "compute" in own or "model" in own else self._nodes)
+        self._seed = self._optional("seed", lambda seed: seed.integer(0), 0)
         self._setting_parts = (
             self._part(self._read_test, "name"),
             self._part(lambda scope: read_mode(self._merged("mode", "mode", scope)), "mode"),
             self._part(lambda scope: read_requirement(self._merged("requires", "requirement", scope)), "requires"),
             self._optional("unless", read_gate, None),
             self._optional("tags", read_tags, ()),
-            self._optional("seed", lambda seed: seed.integer(0), 0),
+            self._seed,
             self._optional("table", lambda table: tuple(map(str, table.checked("table").fields())), ()),
         )
         self._settings = self._part(self._read_settings, *_SETTING_KEYS)
         self._inputs = self._part(self._read_inputs, "inputs", "table")
         self._input_parts: dict[tuple[str, int], Part[TensorSpec]] = {}
         self._computation = Part(self._read_computation, self.matrix.used_by(document.define, *self._layers("compute")))
+        self._model = self._part(self._read_model, "model")
         self._bare_compute = self._part(self._check_bare_compute, "compute")
         self._expectations = self._part(self._read_expectations, "expect", "table")
         self._program = Part(self._cut_program)
@@ -124,7 +129,12 @@ class Expansion:
         except FaultyError:
             read_all((self._inputs, self._bare_compute), scope)
             raise
-        computation, outline = self._computation(scope, types, streamed)
+        computation: Computation | ModelComputation
+        if self._is_model:
+            computation, outline = self._model(scope, tuple(specs.values()), self._seed(scope))
+            specs = computation.inputs
+        else:
+            computation, outline = self._computation(scope, types, streamed)
         expectations, outputs = self._expectations(scope, outline)
         program = self._program(scope, computation, outputs, insertion)
         return tuple(map(specs.__getitem__, program.input_names)), program, expectations
@@ -176,7 +186,8 @@ class Expansion:
 
     def _read_inputs(self, scope: Combination) -> _Inputs:
         nodes: dict[str, Node] = {}
-        for layer in self._layers("inputs") or [self._at("inputs", scope).node]:
+        # A model names the inputs that are missing, if it has any.
+        for layer in self._layers("inputs") or ([] if self._is_model else [self._at("inputs", scope).node]):
             nodes |= layer if isinstance(layer, Fields) else self._cursor(layer, scope).checked("test_inputs").fields()
         specs = read_all(itertools.starmap(self._input_part, nodes.items()), scope)
         if streamed := any(isinstance(spec.source, Each) for spec in specs):
@@ -191,15 +202,24 @@ class Expansion:
         return self._input_parts[key]
 
     def _read_input(self, name: Text, node: Node, scope: Combination) -> TensorSpec:
-        if not is_name(name):
+        if not self._is_model and not is_name(name):
             raise LocatedError(name.mark, f"{str(name)!r} cannot be a name in compute; choose another")
         return self._tensors(scope).read(str(name), self._cursor(node, scope))
 
     def _read_computation(self, scope: Combination, inputs: NamedTypes, streamed: bool) -> tuple[Computation, Outline]:
         return read_computation(self._at("compute", scope), inputs, self._document.definitions, streamed=streamed)
 
+    def _read_model(
+        self, scope: Combination, inputs: tuple[TensorSpec, ...], seed: int
+    ) -> tuple[ModelComputation, Outline]:
+        cursor = self._at("model", scope)
+        if "compute" in self._own or ("model" not in self._own and "compute" in self._nodes):
+            cursor.fail("a test has compute or model, not both")
+        return read_model(cursor, self._document.file.parent, inputs, seed)
+
     def _check_bare_compute(self, scope: Combination) -> None:
-        check_without_inputs(self._at("compute", scope), self._document.definitions)
+        if not self._is_model:
+            check_without_inputs(self._at("compute", scope), self._document.definitions)
 
     def _read_expectations(
         self, scope: Combination, outline: Outline
@@ -212,13 +232,17 @@ class Expansion:
         return expectations, tuple(dict.fromkeys((*whole, *named)))
 
     def _cut_program(
-        self, _: Combination, computation: Computation, outputs: tuple[str, ...], insertion: Insertion | None
+        self,
+        _: Combination,
+        computation: Computation | ModelComputation,
+        outputs: tuple[str, ...],
+        insertion: Insertion | None,
     ) -> Program:
         program = computation.program(outputs)
         try:
             return program if insertion is None or program.rejection else inserted(program, insertion)
         except RejectedError as error:
-            raise LocatedError(self._nodes["compute"].mark, str(error)) from None
+            raise LocatedError(self._nodes["model" if self._is_model else "compute"].mark, str(error)) from None
 
 
 def _holds_any(conditions: Cursor) -> bool:

@@ -3,7 +3,8 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +17,9 @@ from specrun.numerics.convert import show_hex, show_value
 from specrun.numerics.formats import Array
 from specrun.program.source import listed
 from specrun.spec.case import Case, Expectation, needs_determinism
-from specrun.spec.document import FORMAT_VERSION
+from specrun.spec.document import FORMAT_VERSION, is_name
 from specrun.spec.printing_compute import compute_text
+from specrun.spec.renaming import with_identifiers
 from specrun.tensors.each import Each, from_rank
 from specrun.tensors.random import Random
 from specrun.tensors.spelling import MOST_LISTED, as_filled, numbers_are_exact, storable
@@ -32,11 +34,16 @@ class Printed(NamedTuple):
     text: str
     files: dict[str, Array]
     """By file name."""
+    model: tuple[str, Callable[[Path], None]] | None = None
+    """The name of the model's file, if there is one, and a function that writes it."""
 
     def save(self, path: Path) -> Path:
         """Write the tensors and then the text, over any files of their names."""
         for name, values in self.files.items():
             np.save(path.with_name(name), values)
+        if self.model:
+            name, write = self.model
+            write(path.with_name(name))
         path.write_text(self.text, encoding="utf-8")
         return path
 
@@ -46,39 +53,40 @@ def print_spec(case: Case, stem: str, description: str = "", *, most_listed: int
 
     Inputs that are drawn or enumerated stay so. Any other tensor of more than `most_listed` elements goes to a file
     `STEM.NAME.npy`, unless nearly all are the same. The matrix and the names of a table's rows are not kept.
+    The part of a model that the case runs goes to `STEM.onnx`, with the constant inputs in it.
     Raises `UsageError` for a program that no spec can state.
     """
     if not case.expectations:
         raise UsageError(f"{case.id} is ruled out by its own condition, and has no program")
-    printer = _Printer(case, stem, most_listed)
+    printer = _Printer(case if case.program.model else with_identifiers(case), stem, most_listed)
     with np.errstate(all="ignore"):
-        return Printed("\n".join(printer.lines(description)) + "\n", printer.files)
+        return Printed("\n".join(printer.lines(description)) + "\n", printer.files, printer.model())
 
 
 class _Verbatim(str):
     """YAML that is ready as it is."""
 
 
-def _yaml(value: Any) -> str:
+def flow_yaml(value: Any) -> str:
     """In flow style. Entries that are None are left out."""
     match value:
         case dict():
-            entries = (f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items() if item is not None)
+            entries = (f"{flow_yaml(key)}: {flow_yaml(item)}" for key, item in value.items() if item is not None)
             return f"{{{', '.join(entries)}}}"
         case tuple() | list():
-            return f"[{', '.join(map(_yaml, value))}]"
+            return f"[{', '.join(map(flow_yaml, value))}]"
         case _Verbatim():
             return value
         case str() if _WORD.fullmatch(value):
             return value
         case str():
             # Text with a dollar sign is read as an expression.
-            return _quoted(repr(str(value)) if re.search(r"\$[A-Za-z_]", value) else value)
+            return quoted(repr(str(value)) if re.search(r"\$[A-Za-z_]", value) else value)
         case _:
             return str(value).lower()
 
 
-def _quoted(text: str) -> _Verbatim:
+def quoted(text: str) -> _Verbatim:
     return _Verbatim(yaml.dump(str(text), default_style='"', width=math.inf, allow_unicode=True).strip())
 
 
@@ -87,32 +95,44 @@ class _Printer:
         self._case, self._stem, self._most_listed = case, stem, most_listed
         self.files: dict[str, Array] = {}
 
+    def model(self) -> tuple[str, Callable[[Path], None]] | None:
+        case = self._case
+        if case.program.model is None:
+            return None
+        constants = {spec.name: build(spec, case.seed).values for spec in case.inputs if spec.constant}
+        return f"{self._stem}.onnx", partial(case.program.model.save, case.program, constants)
+
     def lines(self, description: str) -> Iterator[str]:
         case = self._case
-        compute, definitions = compute_text(case.program)
+        compute, definitions = ("", {}) if case.program.model else compute_text(case.program)
         yield f"specrun: {FORMAT_VERSION}"
         if description:
-            yield f"description: {_quoted(description)}"
+            yield f"description: {quoted(description)}"
         if definitions:
             yield "define:"
             yield from (f"  {head}: |\n{textwrap.indent(body, '    ')}" for head, body in definitions.items())
-        yield from ("tests:", f"  - name: {_yaml(self._stem)}")
-        yield from (f"    {key}: {_yaml(value)}" for key, value in self._settings().items() if value)
-        yield "    inputs:"
-        yield from (f"      {spec.name}: {_yaml(self._tensor(spec))}" for spec in case.inputs)
-        yield "    compute: |\n" + textwrap.indent(compute, " " * 6)
+        yield from ("tests:", f"  - name: {flow_yaml(self._stem)}")
+        yield from (f"    {key}: {flow_yaml(value)}" for key, value in self._settings().items() if value)
+        inputs = [spec for spec in case.inputs if not (spec.constant and case.program.model)]
+        yield "    inputs:" if inputs else "    inputs: {}"
+        for spec in inputs:
+            yield f"      {spec.name if is_name(spec.name) else quoted(spec.name)}: {flow_yaml(self._tensor(spec))}"
+        if case.program.model:
+            yield f"    model: {flow_yaml(f'{self._stem}.onnx')}"
+        else:
+            yield "    compute: |\n" + textwrap.indent(compute, " " * 6)
         if mode := self._mode():
-            yield f"    mode: {_yaml(mode)}"
+            yield f"    mode: {flow_yaml(mode)}"
         yield "    expect:"
-        yield from (f"      - {_yaml(self._expectation(x))}" for x in case.expectations)
+        yield from (f"      - {flow_yaml(self._expectation(x))}" for x in case.expectations)
 
     def _settings(self) -> dict[str, Any]:
         case = self._case
         targets = (target for x in case.expectations for target in x.check.compared_with)
         is_seeded = any(isinstance(x, TensorSpec) and isinstance(x.source, Random) for x in (*case.inputs, *targets))
         return {
-            "description": case.test.description and _quoted(case.test.description),
-            "link": case.test.link and _quoted(case.test.link),
+            "description": case.test.description and quoted(case.test.description),
+            "link": case.test.link and quoted(case.test.link),
             "tags": case.tags,
             "requires": _requirement(case.requires),
             "unless": _requirement(case.unless),
@@ -177,6 +197,7 @@ class _Printer:
         return {"bits": _Verbatim(listed(values, _hex))}
 
     def _add_file(self, name: str, values: Array) -> str:
+        name = re.sub(r"[^\w-]", "_", name)
         # Expected tensors share a name, and some file systems take `x` and `X` for one.
         taken, file, number = {file.lower() for file in self.files}, f"{self._stem}.{name}.npy", 1
         while file.lower() in taken:

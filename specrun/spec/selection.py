@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from specrun.errors import NothingSelectedError, Problem, SpecError, UsageError, did_you_mean
 from specrun.options import SELECTING
+from specrun.spec.bare_model import is_model, load_model
 from specrun.spec.bundled import bundled, covers_catalogue
 from specrun.spec.case import Case
 from specrun.spec.loader import load_file
@@ -30,6 +31,9 @@ class Selection:
     slow: bool = False
     sample: int | None = None
     seed: int | None = None
+    sizes: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    """These two are for models that are named in place of a spec."""
     unreached: list[str] = field(default_factory=list, init=False)
     """Filled by `cases`: a sentence for each tag or word that was asked for and selects nothing."""
 
@@ -46,7 +50,9 @@ class Selection:
     def cases(self) -> list[Case]:
         """Raises `SpecError` with the faults of all files, and `UsageError` for a tag that no case has."""
         matches = keyword_matcher(self.keyword) if self.keyword else None
-        loaded = _load(self.targets or ["specs"])
+        if (self.sizes or self.inputs) and not any(is_model(Path(x.partition("::")[0])) for x in self.targets):
+            raise UsageError("--size and --input are for a .onnx file; a spec states its own inputs")
+        loaded = _load(self.targets or ["specs"], self._load_file)
         chosen = [
             case if self.seed is None else case._replace(seed=self.seed)
             for case, named in loaded
@@ -58,6 +64,9 @@ class Selection:
             _require_tags(self.tags, [case for case, _ in loaded], chosen)
         self.unreached = list(self._unreached(chosen)) if chosen else []
         return chosen if self.sample is None else sampled(chosen, self.sample)
+
+    def _load_file(self, file: Path, shown: str) -> list[Case]:
+        return load_model(file, shown, self.sizes, self.inputs) if is_model(file) else load_file(file, shown)
 
     def _unreached(self, chosen: Sequence[Case]) -> Iterator[str]:
         for tag in self.tags:
@@ -125,7 +134,7 @@ def _specs_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             yield from _specs_in(entry, (*above, real))
 
 
-def _load(targets: Sequence[str]) -> list[tuple[Case, bool]]:
+def _load(targets: Sequence[str], load: Callable[[Path, str], list[Case]]) -> list[tuple[Case, bool]]:
     """Each case once, and whether an id named it."""
     loaded: dict[Path, list[Case]] = {}
     chosen: dict[int, tuple[Case, bool]] = {}
@@ -138,7 +147,7 @@ def _load(targets: Sequence[str]) -> list[tuple[Case, bool]]:
         for file, shown in files:
             if (key := file.resolve()) not in loaded:
                 try:
-                    loaded[key] = load_file(file, shown)
+                    loaded[key] = load(file, shown)
                 except SpecError as error:
                     loaded[key] = []
                     problems += error.problems

@@ -28,6 +28,7 @@ from specrun.tensors.tensor import Source, TensorSpec
 MOST_TENSOR_BYTES = 256 << 30
 MOST_SWEPT_ELEMENTS = 1 << 40
 MOST_AXES = 16
+FILE_AND_KEY = re.compile(r"(.+?\.(?:npy|npz|safetensors))(?::(.+))?")
 Found = tuple[Source, Shape | None]
 """A source, and the shape that it shows. None if it fills any."""
 
@@ -145,7 +146,7 @@ class TensorReader:
         return Each("midpoints", ties_of=narrower), None
 
     def _file(self, cursor: Cursor, dtype: DType) -> Found:
-        match = re.fullmatch(r"(.+?\.(?:npy|npz|safetensors))(?::(.+))?", cursor.text())
+        match = FILE_AND_KEY.fullmatch(cursor.text())
         if not match:
             cursor.fail("expected FILE.npy, FILE.npz:KEY or FILE.safetensors:KEY")
         source = File(str(self.folder / match[1].replace("\\", "/")), match[2])

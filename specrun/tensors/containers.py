@@ -53,6 +53,32 @@ class Stored(NamedTuple):
 @contextmanager
 def opened(path: str, key: str | None) -> Iterator[Stored]:
     """Only the header is read. Raises `InvalidValueError` with what is wrong with the file."""
+    with _reading(path) as (stream, start, size):
+        if path.lower().endswith(".safetensors"):
+            yield _from_safetensors(stream, size, path, key)
+        elif path.lower().endswith(".npz"):
+            with _archive(stream, start) as archive:
+                name = _chosen((name.removesuffix(".npy") for name in archive.namelist()), path, key) + ".npy"
+                with archive.open(name) as member:
+                    yield _from_npy(member, archive.getinfo(name).file_size)
+        else:
+            yield _from_npy(stream, size)
+
+
+def keys_in(path: str) -> list[str]:
+    """The names of a file's tensors. That of a `.npy` file has none."""
+    with _reading(path) as (stream, start, size):
+        if path.lower().endswith(".safetensors"):
+            return list(_safetensors_header(stream, size))
+        if path.lower().endswith(".npz"):
+            with _archive(stream, start) as archive:
+                return [name.removesuffix(".npy") for name in archive.namelist()]
+        return []
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[tuple[IO[bytes], bytes, int]]:
+    """The open file, its first bytes and its size."""
     try:
         with open(path, "rb") as stream:
             start, size = stream.peek(len(LFS_POINTER)), Path(path).stat().st_size
@@ -60,15 +86,7 @@ def opened(path: str, key: str | None) -> Iterator[Stored]:
                 raise ValueError("the file is empty")
             if start.startswith(LFS_POINTER):
                 raise ValueError(LFS_CAUSE)
-            if path.lower().endswith(".safetensors"):
-                yield _from_safetensors(stream, size, path, key)
-            elif path.lower().endswith(".npz"):
-                with _archive(stream, start) as archive:
-                    name = _chosen((name.removesuffix(".npy") for name in archive.namelist()), path, key) + ".npy"
-                    with archive.open(name) as member:
-                        yield _from_npy(member, archive.getinfo(name).file_size)
-            else:
-                yield _from_npy(stream, size)
+            yield stream, start, size
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InvalidValueError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -116,19 +134,25 @@ def _from_npy(stream: IO[bytes], size: int) -> Stored:
     return stored
 
 
-def _from_safetensors(stream: IO[bytes], size: int, path: str, key: str | None) -> Stored:
-    # The safetensors package gives NumPy neither bfloat16 nor float8 without reading the whole file.
+def _safetensors_header(stream: IO[bytes], size: int) -> dict[str, Any]:
+    """The entry of each tensor. The stream is left at the first byte of the data."""
     length = int.from_bytes(stream.read(8), "little")
     if length > _LONGEST_HEADER:
         raise ValueError("it is no .safetensors file")
     _require(8 + length, size)
     header = json.loads(stream.read(length))
-    entry = header[_chosen((name for name in header if name != "__metadata__"), path, key)]
+    return {name: header[name] for name in header if name != "__metadata__"}
+
+
+def _from_safetensors(stream: IO[bytes], size: int, path: str, key: str | None) -> Stored:
+    # The safetensors package gives NumPy neither bfloat16 nor float8 without reading the whole file.
+    header = _safetensors_header(stream, size)
+    entry, data = header[_chosen(header, path, key)], stream.tell()
     dtype, (first, last) = dtype_named(_SAFETENSORS_NAMES.get(entry["dtype"], entry["dtype"])), entry["data_offsets"]
     is_packed = dtype.kind == "float" and dtype.bits < 8
     stored = Stored(stream, dtype.numpy, tuple(entry["shape"]), packed_bits=dtype.bits if is_packed else None)
     if first < 0 or last - first != stored.length:
         raise ValueError(f"its header gives {last - first:,} bytes to a tensor of {stored.length:,}")
-    _require(8 + length + last, size)
-    stream.seek(8 + length + first)
+    _require(data + last, size)
+    stream.seek(data + first)
     return stored
