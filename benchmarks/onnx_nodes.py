@@ -66,7 +66,9 @@ def write_spec(test, folder, *, accurate=False):
     def check(position, values):
         target = {"to": tensor(f"output{position}", values)}
         is_float = type_of(values).dtype.inexact
-        return {"close": target | {"rtol": test.rtol, "atol": test.atol}} if is_float else {"equal": target}
+        # ONNX's own runner allows as much.
+        rtol = max(test.rtol, 2**-6) if values.dtype.name == "bfloat16" else test.rtol
+        return {"close": target | {"rtol": rtol, "atol": test.atol}} if is_float else {"equal": target}
 
     entry = {"name": test.name, "model": path.name}
     entry["inputs"] = {

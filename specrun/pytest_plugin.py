@@ -51,7 +51,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix.lower() not in (".yaml", ".yml"):
+    # A model is a test only if it is named.
+    if file_path.suffix.lower() not in (".yaml", ".yml", *([".onnx"] if parent.session.isinitpath(file_path) else [])):
         return None
     if not parent.session.isinitpath(file_path) and not _is_spec(file_path):
         return None

@@ -17,9 +17,9 @@ from specrun.spec.selection import Selection
 def run(*paths: Name | Sequence[Name], **options: Unpack[RunOptions]) -> list[Result]:
     """Run files, folders or ids as the command line does, and return the results in the order of the cases.
 
-    The keywords are the command line's options: `backend`, `keyword`, `tags`, `slow`, `sample`, `seed`, `jobs`,
-    `timeout`, `in_process`, `shard`, `scheduler` and `known_failures`. The last names files to use besides the
-    bundled ones; False uses none.
+    The keywords are the command line's options: `backend`, `keyword`, `tags`, `slow`, `sample`, `seed`, `sizes`,
+    `inputs`, `jobs`, `timeout`, `in_process`, `shard`, `scheduler` and `known_failures`. The last names files to use
+    besides the bundled ones; False uses none.
 
     Raises `UsageError` for a bad spec, for a backend that is not available, and where the results would look like a
     pass and be none: if no case is selected, or if the whole catalogue leaves one of a user's kernels untested.

@@ -26,6 +26,9 @@ class Settings:
     bundled_known_failures: bool = True
     seed: int | None = None
     """Only for the command that reruns a case: the cases come with their seeds."""
+    sizes: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    """As the seed: `--size` and `--input`, for the command that reruns a model."""
     naming: Callable[[Case], list[str]] | None = None
     """For cases that come from no file: the arguments that select one, in the command that reruns it."""
     shard: tuple[int, int] | None = None
@@ -47,7 +50,7 @@ class Settings:
         files = [Path(file) for file in options.get("known_failures") or ()]
         if files and options.get("no_known_failures"):
             raise UsageError("--no-known-failures and --known-failures contradict each other")
-        names = "jobs", "timeout", "in_process", "seed", "naming", "shard", "scheduler", "peers"
+        names = "jobs", "timeout", "in_process", "seed", "sizes", "inputs", "naming", "shard", "scheduler", "peers"
         return cls(
             options.get("backend") or cls.backends,
             known_failures=files,
@@ -70,6 +73,9 @@ class Settings:
             "--scheduler": self.scheduler,
         }
         words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+        if selector[0].partition("::")[0].lower().endswith(".onnx"):
+            words += [word for size in self.sizes for word in ("--size", size)]
+            words += [word for data in self.inputs for word in ("--input", data)]
         if self.in_process:
             words.append("--in-process")
         if is_known or not self.bundled_known_failures:

@@ -76,10 +76,12 @@ class SpecRunner:
             if self._runs_cases:
                 self._start()
             with own_arithmetic():
+                from specrun.spec.nodes import is_model
                 from specrun.spec.selection import Selection
 
                 path = os.path.relpath(file) if file.is_relative_to(Path.cwd()) else str(file)
-                return Selection.from_options([path], {**_options(self._config), "slow": True}).cases()
+                for_models = {} if is_model(file) else {"sizes": None, "inputs": None}
+                return Selection.from_options([path], {**_options(self._config), "slow": True, **for_models}).cases()
         except UsageError:
             self._status.has_bad_spec = True
             raise

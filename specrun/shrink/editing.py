@@ -27,7 +27,9 @@ def literal(name: str, values: Array) -> TensorSpec:
 
 def holding(spec: TensorSpec, values: Array) -> TensorSpec:
     """With other values, stored as before."""
-    return literal(spec.name, values)._replace(layout=spec.layout, constant=spec.constant, dynamic=spec.dynamic)
+    return literal(spec.name, values)._replace(
+        layout=spec.layout, constant=spec.constant, dynamic=spec.dynamic, in_place=spec.in_place
+    )
 
 
 def with_inputs(case: Case, inputs: Sequence[TensorSpec]) -> Case:

@@ -28,10 +28,6 @@ _COUNTS = [1, 4]
 """The range of an integer that indexes nothing. It may be a length, so it is neither zero nor large."""
 
 
-def is_model(file: Path) -> bool:
-    return file.suffix.lower() == ".onnx"
-
-
 def load_model(file: Path, shown: str, sizes: Sequence[str] = (), data: Sequence[str] = ()) -> list[Case]:
     """The one case of a model. `sizes` and `data` are the texts of `--size` and `--input`."""
     try:

@@ -98,6 +98,11 @@ def read_bytes(file: Path, shown: str) -> bytes:
     return data
 
 
+def is_model(file: Path) -> bool:
+    """Whether it is a model that is run without a spec."""
+    return file.suffix.lower() == ".onnx"
+
+
 def is_lfs_pointer(file: Path) -> bool:
     """Whether it only stands for a file that Git LFS has not fetched."""
     return _first_bytes(file, str(file)).startswith(LFS_POINTER)
@@ -277,6 +282,8 @@ class _Composer:
 @lru_cache(maxsize=64)
 def source_lines(file: str, first: int, last: int) -> str:
     """A test with the defaults and definitions above it, to show beside its failure. Lines count from 1."""
+    if is_model(Path(file)):
+        return ""
     try:
         lines = lines_of(read_bytes(Path(file), file))
     except SpecError:

@@ -174,7 +174,7 @@ class _Printer:
             source = {"shape": spec.type.shape, **self._elements(spec.name, build(spec, self._case.seed).values)}
         layout = None if spec.layout == "contiguous" else spec.layout
         storage = {"layout": layout, "constant": spec.constant or None, "dynamic": spec.dynamic or None}
-        return {"dtype": spec.dtype.name, **source, **storage}
+        return {"dtype": spec.dtype.name, **source, **storage, "in_place": spec.in_place or None}
 
     def _is_enumerable(self, spec: TensorSpec, each: Each) -> bool:
         """Not so if it was crossed with an input that the program does not use."""

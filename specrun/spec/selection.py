@@ -12,11 +12,11 @@ from typing import Any, Self
 
 from specrun.errors import NothingSelectedError, Problem, SpecError, UsageError, did_you_mean
 from specrun.options import SELECTING
-from specrun.spec.bare_model import is_model, load_model
+from specrun.spec.bare_model import load_model
 from specrun.spec.bundled import bundled, covers_catalogue
 from specrun.spec.case import Case
 from specrun.spec.loader import load_file
-from specrun.spec.nodes import is_lfs_pointer, is_spec
+from specrun.spec.nodes import is_lfs_pointer, is_model, is_spec
 
 SUFFIXES = (".yaml", ".yml")
 

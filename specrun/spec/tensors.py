@@ -59,12 +59,15 @@ class TensorReader:
         # An expected tensor is as large as its output, which has been checked, and may be streamed.
         if like is None or spec.type.shape != like.shape:
             cursor.attempt(check_size, spec.type, isinstance(source, Each))
-        layout, constant, dynamic = map(cursor.get, ("layout", "constant", "dynamic"))
+        layout, constant, dynamic, in_place = map(cursor.get, ("layout", "constant", "dynamic", "in_place"))
         spec = spec._replace(
             layout=_layout(layout, spec.type.rank) if layout else "contiguous",
             constant=constant is not None and constant.boolean(),
             dynamic=_dynamic(dynamic, spec.type.rank) if dynamic else (),
+            in_place=in_place is not None and in_place.boolean(),
         )
+        if spec.constant and spec.in_place:
+            cursor.fail("a constant tensor cannot be overwritten in place")
         return cursor.fail("a tensor is constant or dynamic, not both") if spec.constant and spec.dynamic else spec
 
     def _values(self, cursor: Cursor, dtype: DType) -> Found:

@@ -50,7 +50,9 @@ def inputs_between(case: Case, start: int, stop: int) -> str:
 def call_on(case: Case, values: list[Array | None]) -> Call:
     """The case's call on other values. None stands for an input of one element, which is the same throughout."""
     inputs = tuple(
-        build(spec, case.seed) if given is None else Tensor(spec.name, given, spec.layout, spec.constant, spec.dynamic)
+        build(spec, case.seed)
+        if given is None
+        else Tensor(spec.name, given, spec.layout, spec.constant, spec.dynamic, spec.in_place)
         for spec, given in zip(case.inputs, values)
     )
     return Call(_retyped(case.program, tuple(x.type for x in inputs)), inputs, case.mode)

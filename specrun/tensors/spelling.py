@@ -57,6 +57,6 @@ def numbers_are_exact(values: Array) -> bool:
 
 def storable(values: Array) -> Array:
     """For a .npy file, which can name only NumPy's own dtypes. Another float is stored as its bit patterns."""
-    if values.dtype.isbuiltin == 1:
+    if hasattr(np, values.dtype.name):
         return values
     return bits_of(values) if dtype_of(values).inexact else values.astype(np.int8)

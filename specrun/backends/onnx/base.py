@@ -103,7 +103,13 @@ class OnnxBackend[Compiled](ExportingBackend[Hashable, Compiled]):
     def _source(self, call: Call, series: Sequence[Call]) -> Hashable:
         """The bytes of a model, or what tells one use of the user's file from another."""
         if (model := call.program.model) is not None:
-            return model, call.program.output_names, told_of_inputs(call)
+            return (
+                model,
+                call.program.input_names,
+                call.program.input_types,
+                call.program.output_names,
+                told_of_inputs(call),
+            )
         return bytes(model_of(call, series, self.decomposes).SerializeToString())
 
     @contextmanager
@@ -115,7 +121,7 @@ class OnnxBackend[Compiled](ExportingBackend[Hashable, Compiled]):
             else:
                 assert call is not None and call.program.model is not None
                 constants = {x.name: x.values for x in call.inputs if x.constant}
-                onnx.save(call.program.model.to_onnx(call.program, constants), path)
+                path = call.program.model.file_for(call.program, constants, path)
             yield path
 
     def _build(self, source: Hashable, call: Call) -> Compiled:

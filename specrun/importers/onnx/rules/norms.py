@@ -6,7 +6,7 @@ from specrun.importers.onnx.call import Call, converted, rule
 from specrun.importers.onnx.rules.reductions import p_norm
 from specrun.numerics.formats import FLOAT32
 from specrun.ops.base import broadcasts_to
-from specrun.ops.symbol import Symbol, as_dtype, ops, sliced
+from specrun.ops.symbol import Symbol, as_dtype, ops, promoted, sliced
 
 
 def _widened(parameter: Symbol | None, x: Symbol) -> Any:
@@ -79,6 +79,8 @@ def lp_norm(call: Call, x: Symbol) -> Symbol:
 def local_response_norm(call: Call, x: Symbol) -> Symbol:
     size, channels = call["size"], x.shape[1]
     widths = ((0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (len(x.shape) - 2))
-    squares = ops.pad(ops.square(x), widths)
+    wide = promoted(x)
+    squares = ops.pad(ops.square(wide), widths)
     total = ops.sum(ops.stack(tuple(sliced(squares, 1, i, i + channels) for i in range(size))), 0)
-    return x / ops.pow(total * (call["alpha"] / size) + call["bias"], call["beta"])
+    base = ops.may_round(total * (call["alpha"] / size) + call["bias"], x.dtype)
+    return converted(wide / ops.may_round(ops.pow(base, call["beta"]), x.dtype), x.dtype)

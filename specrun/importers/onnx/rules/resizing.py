@@ -58,7 +58,9 @@ def _axes(call: Call, x: Symbol) -> list[_Axis]:
             counts = [math.floor(scales[0] * length + _HALF) for length in lengths]
     crops = call.get("coordinate_transformation_mode") == "tf_crop_and_resize"
     ends = list(map(Fraction, call["roi"] if crops else [0] * len(axes) + [1] * len(axes)))
-    every = map(_Axis, axes, lengths, counts, scales, zip(ends[: len(axes)], ends[len(axes) :], strict=True), strict=True)
+    every = map(
+        _Axis, axes, lengths, counts, scales, zip(ends[: len(axes)], ends[len(axes) :], strict=True), strict=True
+    )
     return [one for one in every if one.scale != 1 or one.region != (0, 1)]
 
 
