@@ -111,7 +111,13 @@ class Running(TypedDict, total=False):
     no_known_failures: Annotated[bool, Option("--no-known-failures", "Expect no failure, not even the bundled ones.")]
 
 
-class RunOptions(Selecting, Running, total=False):
+class Judging(TypedDict, total=False):
+    """What is judged besides the checks of the spec."""
+
+    each_step: Annotated[bool, Option("--each-step", "Judge every step of a program, even if its end result passes.")]
+
+
+class RunOptions(Selecting, Running, Judging, total=False):
     """The keywords of `specrun.run`."""
 
 
@@ -130,5 +136,5 @@ def _declared(group: type) -> dict[str, Option]:
     return {name: hint.__metadata__[0] for name, hint in get_type_hints(group, include_extras=True).items()}
 
 
-SELECTING, RUNNING, REPORTING = map(_declared, (Selecting, Running, Reporting))
-OPTIONS = SELECTING | RUNNING | REPORTING
+SELECTING, RUNNING, JUDGING, REPORTING = map(_declared, (Selecting, Running, Judging, Reporting))
+OPTIONS = SELECTING | RUNNING | JUDGING | REPORTING

@@ -9,7 +9,7 @@ from specrun.engine.settings import Settings
 from specrun.errors import UsageError, did_you_mean
 from specrun.judging.result import Result
 from specrun.numerics.environment import own_arithmetic
-from specrun.options import RUNNING, SELECTING, Name, RunOptions
+from specrun.options import JUDGING, RUNNING, SELECTING, Name, RunOptions
 from specrun.report.run import Run
 from specrun.spec.selection import Selection
 
@@ -18,8 +18,8 @@ def run(*paths: Name | Sequence[Name], **options: Unpack[RunOptions]) -> list[Re
     """Run files, folders or ids as the command line does, and return the results in the order of the cases.
 
     The keywords are the command line's options: `backend`, `keyword`, `tags`, `slow`, `sample`, `seed`, `sizes`,
-    `inputs`, `jobs`, `timeout`, `in_process`, `shard`, `scheduler` and `known_failures`. The last names files to use
-    besides the bundled ones; False uses none.
+    `inputs`, `jobs`, `timeout`, `in_process`, `each_step`, `shard`, `scheduler` and `known_failures`. The last names
+    files to use besides the bundled ones; False uses none.
 
     Raises `UsageError` for a bad spec, for a backend that is not available, and where the results would look like a
     pass and be none: if no case is selected, or if the whole catalogue leaves one of a user's kernels untested.
@@ -30,7 +30,7 @@ def run(*paths: Name | Sequence[Name], **options: Unpack[RunOptions]) -> list[Re
         plan = session.plan(selection.cases())
         if not any(plan.values()):
             raise UsageError("no case is selected")
-        results = {(result.backend, case.id): result for case, result in session.run(plan)}
+        results = {(result.backend, case.id): result for case, result in session.run(plan, locates=True)}
     whole = Run.starting(session.infos, shard=session.settings.shard, uncalled=session.uncalled)
     whole.results, whole.complete = [results[name, case.id] for name, cases in plan.items() for case in cases], True
     if selection.is_whole_catalogue and whole.exit_status != 1 and whole.unreached_kernels:
@@ -42,7 +42,7 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
     """The options as the command line would give them."""
     if isinstance(known := options.get("known_failures"), bool):
         options |= {"known_failures": (), "no_known_failures": not known or options.get("no_known_failures")}
-    declared = SELECTING | RUNNING
+    declared = SELECTING | RUNNING | JUDGING
     for name, value in options.items():
         if name not in declared:
             raise TypeError(f"run() got an unexpected keyword argument {name!r}{did_you_mean(name, declared)}")

@@ -98,7 +98,7 @@ def _collect(session: Session, plan: dict[str, list[Case]], run: Run, options: M
     finished, interrupted = [], False
     try:
         with progress(run.header["planned"]) as bar:
-            for case, result in session.run(plan, bar.advance):
+            for case, result in session.run(plan, bar.advance, locates=True):
                 finished.append((order[id(case)], result))
                 if writer:
                     writer.add(result)

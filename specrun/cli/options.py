@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from specrun.options import OPTIONS, RUNNING, SELECTING
+from specrun.options import JUDGING, OPTIONS, RUNNING, SELECTING
 
 type Decorator = Callable[[Any], Any]
 HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -33,7 +33,7 @@ def declared(name: str, parameter: str | None = None, **overrides: Any) -> Decor
 selecting = _all(click.argument("targets", nargs=-1, metavar="[PATH or ID]..."), *map(declared, SELECTING))
 backend_option = declared("backend", "backends", default=["numpy"])
 running = _all(
-    *map(declared, RUNNING),
+    *map(declared, RUNNING | JUDGING),
     click.option("--update-known-failures", is_flag=True, help="Rewrite the --known-failures file from this run."),
     click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first failure."),
     click.option(

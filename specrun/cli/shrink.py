@@ -19,10 +19,12 @@ from specrun.report.run import Run
 from specrun.report.terminal import say
 from specrun.report.text import counted, printable, shortened
 from specrun.shrink.deliverables import checked_script, checked_spec
+from specrun.shrink.programs import case_of
 from specrun.shrink.reduction import shrink
 from specrun.shrink.search import NotShrunkError
 from specrun.spec.case import Case
 from specrun.spec.printing import Printed
+from specrun.steps.task import can_be_located, has_several_steps
 
 _SECONDS_EACH, _SECONDS_IN_ALL, _LEAST_SECONDS = 60.0, 600.0, 5.0
 _PATIENCE = 5.0
@@ -70,12 +72,20 @@ def _shrink_one(session: Session, case: Case, result: Result, run: Run, folder: 
         ((_, found),) = session.run({backend: [candidate]})
         return found
 
-    search = shrink(case, result, session.infos[backend], run_one, seconds)
+    start, origin = (case, result), printable(f"{result.id} on {run.title(backend)}")
+    if has_several_steps(case.program) and can_be_located(result):
+        isolated = session.isolate(case, result)
+        if (alone := case_of(isolated, case)) and (found := run_one(alone)).is_wrong:
+            start, origin = (
+                (alone, found),
+                f"{origin}, whose first wrong step is {printable(isolated.first_wrong_step or '')}",
+            )
+    search = shrink(*start, session.infos[backend], run_one, seconds)
     words = [case.test.name, *(label for label in case.labels if label in case.program.op_names)]
-    name, origin = free_name(folder, words, backend), printable(f"{result.id} on {run.title(backend)}")
+    name = free_name(folder, words, backend)
     spec = write_printed(checked_spec(search, name, f"Shrunk from {origin}."), folder / f"{name}.yaml")
     say(f"  from  {size_of(case)}\n  to    {size_of(search.case)}, in {counted(search.attempts, 'run')}")
-    say(f"  {replace(session.settings, seed=None).rerun([str(spec)], backend)}")
+    say(f"  {replace(session.settings, seed=None, each_step=False).rerun([str(spec)], backend)}")
     try:
         comment = printable(f"Seen on {run.title(backend)}.")
         if script := checked_script(search, session.infos[backend], name, comment, session.settings.timeout):

@@ -8,17 +8,20 @@ from specrun.errors import Unsupported
 from specrun.judging.isolation import isolated
 from specrun.judging.memory import too_large
 from specrun.judging.result import Result
-from specrun.judging.verdicts import Judged, conclude, gated, stop, tried
+from specrun.judging.verdicts import Judged, conclude, explain, gated, stop, tried
 from specrun.numerics.environment import own_arithmetic
 from specrun.spec.case import Case, Expectation
-from specrun.sweep.plan import Part, Task, is_streamed, swept_input
+from specrun.steps.task import StepSearch, search_steps, unfinished
+from specrun.sweep.plan import Part, is_streamed, swept_input
 from specrun.sweep.running import run_part
 from specrun.sweep.sweeping import Sweep
 from specrun.tensors.tensor import Tensor, build
 
+type Task = Case | Part | StepSearch
+
 
 def run_case(task: Task, backend: Backend) -> Result:
-    """A whole case, or one part of a sweep. It raises nothing but `KeyboardInterrupt`."""
+    """A whole case, one part of a sweep, or the search of a case's steps. It raises nothing but `KeyboardInterrupt`."""
     start = time.perf_counter()
     result = Result(task.id, backend.info.name, "skipped")
     try:
@@ -26,11 +29,15 @@ def run_case(task: Task, backend: Backend) -> Result:
             backend = isolated(backend)
             if isinstance(task, Part):
                 return run_part(task, backend)
+            if isinstance(task, StepSearch):
+                return search_steps(task, backend)
             if is_streamed(task):
                 return _run_sweep(task, backend)
             result.composed = backend.composed_in(task.program)
             conclude(result, [(x.check.key, x.output, verdict) for x, verdict in _judge_case(task, backend)])
     except (Exception, SystemExit) as error:
+        if isinstance(task, StepSearch):
+            return unfinished(task, explain(error))
         stop(result, error)
     result.duration = time.perf_counter() - start
     return result

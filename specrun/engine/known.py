@@ -107,6 +107,10 @@ class KnownFailures:
             self._by_backend[info.name] = Index([entry for entry in entries if entry.is_for(info)])
         return self._by_backend[info.name]
 
+    def excuses(self, case: Case, result: Result, info: BackendInfo) -> bool:
+        """Whether `apply` would make this failure `xfailed`."""
+        return any(entry.excuses(result) for entry in self.index_for(info).listing(case))
+
     def apply(self, case: Case, result: Result, info: BackendInfo) -> None:
         """A listed pass becomes `xpassed`, and a listed failure `xfailed` if it has the symptom that is listed."""
         if result.outcome == "skipped":

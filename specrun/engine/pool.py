@@ -10,7 +10,7 @@ from specrun.engine.worker import Runner
 from specrun.judging.result import Result
 
 if TYPE_CHECKING:
-    from specrun.sweep.plan import Task
+    from specrun.engine.judge import Task
 
 _LARGEST_BATCH = 128
 
@@ -44,9 +44,9 @@ class _Backlog:
             self._changed.notify_all()
 
 
-def run_on(
-    runners: Sequence[Runner], tasks: Sequence[Task], hardware: str | None = None
-) -> Iterator[tuple[Task, Result]]:
+def run_on[T: Task](
+    runners: Sequence[Runner], tasks: Sequence[T], hardware: str | None = None
+) -> Iterator[tuple[T, Result]]:
     """Results as they finish. The runners work ahead of the caller, each driven by a thread.
 
     Once a part of a sweep has crashed, those that have not begun are dropped: each might hang for as long. A runner

@@ -19,9 +19,10 @@ from specrun.judging.result import Result
 if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
     from specrun.engine.cluster.client import Cluster
+    from specrun.engine.judge import Task
     from specrun.engine.known import KnownFailures
+    from specrun.engine.locating import Budget, Locating
     from specrun.spec.case import Case
-    from specrun.sweep.plan import Task
 
 _EARLY_WORKERS = 2
 _CASES_PER_WORKER = 4
@@ -133,8 +134,13 @@ class Session:
             self.uncalled[name] = [label for label in info.kernel_labels if label not in called]
         return {name: share_of(chosen, *self.settings.shard) for name, chosen in plan.items()}
 
-    def run(self, plan: dict[str, list[Case]], watch: Watcher = lambda share, inputs: None) -> Iterator[Finished]:
-        """Results as they finish: one backend after another, and then the sweeps that they share."""
+    def run(
+        self, plan: dict[str, list[Case]], watch: Watcher = lambda share, inputs: None, *, locates: bool = False
+    ) -> Iterator[Finished]:
+        """Results as they finish: one backend after another, and then the sweeps that they share.
+
+        With `locates`, a failure names its first wrong step, and the setting `each_step` applies.
+        """
         from specrun.sweep.plan import is_streamed
 
         # Backends on the host can work in one process. A user's code stays apart, as it may alter that process.
@@ -142,13 +148,17 @@ class Session:
         sweeps = [{id(case) for case in plan[name] if is_streamed(case)} for name in sharing]
         shared = set.intersection(*sweeps) if len(sharing) > 1 else set()
         for name, cases in plan.items():
-            yield from self._run([name], [x for x in cases if id(x) not in shared or name not in sharing], watch)
+            yield from self._run(
+                [name], [x for x in cases if id(x) not in shared or name not in sharing], watch, locates
+            )
         if shared:
-            crashed = yield from self._run(sharing, [x for x in plan[sharing[0]] if id(x) in shared], watch)
+            crashed = yield from self._run(sharing, [x for x in plan[sharing[0]] if id(x) in shared], watch, locates)
             for name in sharing:
-                yield from self._run([name], crashed, watch)
+                yield from self._run([name], crashed, watch, locates)
 
-    def _run(self, names: list[str], cases: list[Case], watch: Watcher) -> Generator[Finished, None, list[Case]]:
+    def _run(
+        self, names: list[str], cases: list[Case], watch: Watcher, locates: bool
+    ) -> Generator[Finished, None, list[Case]]:
         """On the first backend's workers. The answer is the shared sweeps that crashed, for which none is blamed."""
         from specrun.sweep.plan import Part, is_streamed
         from specrun.sweep.sweeping import Sweep
@@ -156,9 +166,12 @@ class Session:
         if "compiler" in self.infos[names[0]].features:
             cases = _by_program(cases)
         sweeps = {id(case): Sweep(case, names, self.settings.shard) for case in cases if is_streamed(case)}
-        tasks: list[Task] = [x for case in cases for x in (sweeps[id(case)].parts if id(case) in sweeps else (case,))]
+        tasks: list[Case | Part] = [
+            x for case in cases for x in (sweeps[id(case)].parts if id(case) in sweeps else (case,))
+        ]
         crashed: list[Case] = []
-        for task, result in self._finished(names[0], tasks, all_workers=bool(sweeps)):
+        to_search: list[Finished] = []
+        for task, result in self._finished(names[0], tasks, all_workers=bool(sweeps), locates=locates):
             if not isinstance(task, Part):
                 yield task, self._completed(task, result, self.infos[names[0]])
             elif not (sweep := sweeps[id(task.case)]).is_over:
@@ -172,19 +185,50 @@ class Session:
                     continue
                 for name, whole in zip(names, sweep.results()):
                     whole.composed = _composed_ops(task.case, self.infos[name])
-                    yield task.case, self._completed(task.case, whole, self.infos[name])
+                    if locates and whole.part is None and self._locating(name).is_due(task.case, whole):
+                        to_search.append((task.case, whole))
+                    else:
+                        yield task.case, self._completed(task.case, whole, self.infos[name])
+        # A sweep's result is put together here, and no worker is free for its search until all parts have run.
+        for case, whole in to_search:
+            searched = self._locating(whole.backend).searched(case, whole)
+            yield case, self._completed(case, searched, self.infos[whole.backend])
         return crashed
 
-    def _finished(self, name: str, tasks: list[Task], *, all_workers: bool) -> Iterator[tuple[Task, Result]]:
+    def _locating(self, name: str, position: int = 0) -> Locating:
+        from specrun.engine.locating import Locating
+
+        def is_known(case: Case, result: Result) -> bool:
+            return self.known.excuses(case, result.describe(case), self.infos[name])
+
+        return Locating(self._runners[name][position], self.settings, self._budget, is_known)
+
+    @cached_property
+    def _budget(self) -> Budget:
+        from specrun.engine.locating import Budget
+
+        return Budget()
+
+    def isolate(self, case: Case, result: Result) -> Result:
+        """Search a failed case's steps again. If one is wrong, the answer is an `Isolated`. No run may be going on."""
+        from specrun.engine.locating import search_for
+
+        search = search_for(case, result, self.settings)._replace(every_step=False, returns_call=True)
+        return next(self._runners[result.backend][0].run([search]), result)
+
+    def _finished[T: Task](
+        self, name: str, tasks: list[T], *, all_workers: bool, locates: bool
+    ) -> Iterator[tuple[T, Result]]:
         if not tasks:
             return
         info, wanted = self.infos[name], len(tasks) if all_workers else max(len(tasks) // _CASES_PER_WORKER, 1)
         runners = self._grow(name, min(self._jobs(name, info), wanted), info)
+        working = [self._locating(name, position) for position in range(len(runners))] if locates else runners
         if self.settings.in_process:
-            yield from zip(tasks, runners[0].run(tasks))
+            yield from zip(tasks, working[0].run(tasks))
             return
         # Which cases apply, and what is known to fail, was decided for the first GPU's kind.
-        yield from run_on(runners, tasks, info.hardware if info.devices > 1 and self._cluster is None else None)
+        yield from run_on(working, tasks, info.hardware if info.devices > 1 and self._cluster is None else None)
         while len(self.backends) > 1 and len(runners) > 1 and len(tasks) > 1:
             runners.pop().close()
 

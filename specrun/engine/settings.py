@@ -22,6 +22,7 @@ class Settings:
     """Workers for each backend. By default one to a core, or one to a GPU."""
     timeout: float = DEFAULT_TIMEOUT
     in_process: bool = False
+    each_step: bool = False
     known_failures: Sequence[Path] = ()
     bundled_known_failures: bool = True
     seed: int | None = None
@@ -50,7 +51,10 @@ class Settings:
         files = [Path(file) for file in options.get("known_failures") or ()]
         if files and options.get("no_known_failures"):
             raise UsageError("--no-known-failures and --known-failures contradict each other")
-        names = "jobs", "timeout", "in_process", "seed", "sizes", "inputs", "naming", "shard", "scheduler", "peers"
+        names = (
+            *("jobs", "timeout", "in_process", "each_step", "seed", "sizes", "inputs"),
+            *("naming", "shard", "scheduler", "peers"),
+        )
         return cls(
             options.get("backend") or cls.backends,
             known_failures=files,
@@ -78,6 +82,8 @@ class Settings:
             words += [word for data in self.inputs for word in ("--input", data)]
         if self.in_process:
             words.append("--in-process")
+        if self.each_step:
+            words.append("--each-step")
         if is_known or not self.bundled_known_failures:
             words.append("--no-known-failures")
         first, *rest = selector

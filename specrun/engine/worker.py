@@ -14,7 +14,7 @@ from specrun.judging.result import Result
 
 if TYPE_CHECKING:
     from specrun.backends.base import BackendInfo
-    from specrun.sweep.plan import Task
+    from specrun.engine.judge import Task
 
 _START_SECONDS = 600.0
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC")

@@ -54,6 +54,10 @@ class Result:
     """The user's kernels that the case calls."""
     composed: tuple[str, ...] = ()
     """Its ops that the backend ran as several others, having none of its own."""
+    first_wrong_step: str | None = None
+    """A node's name, or a step as a line of `compute`. For steps that are wrong only together, all, joined by "; "."""
+    steps: dict[str, Any] | None = None
+    """Set if its steps were judged: their `count` and, of a first wrong step, the `ops` and a `listing` around it."""
 
     @property
     def failed(self) -> bool:
@@ -74,6 +78,11 @@ class Result:
     def notes(self) -> list[str]:
         """What its passed checks say of how little they show."""
         return list(dict.fromkeys(check["note"] for check in self.checks if "note" in check))
+
+    @property
+    def suspects(self) -> tuple[str, ...]:
+        """The ops of its first wrong step, or all its ops if none was found."""
+        return tuple(self.steps["ops"]) if self.first_wrong_step and self.steps else self.ops
 
     def describe(self, case: Case) -> Self:
         """Fill in what the case says of itself. A worker leaves that to its parent, which has the case too."""

@@ -32,7 +32,7 @@ class Kind(StrEnum):
 
 
 _NOT_FINITE = {Kind.UNEXPECTED_INFINITY, Kind.LOST_INFINITY, Kind.UNEXPECTED_NAN, Kind.LOST_NAN}
-_VALUE_CHECKS = ("accurate", "close", "equal")
+VALUE_CHECKS = ("accurate", "close", "equal")
 
 
 class Signature(NamedTuple):
@@ -97,7 +97,7 @@ def signature_of(result: Result) -> Signature:
 
 
 def _kinds(check: dict[str, Any]) -> Iterable[str]:
-    if check["check"] not in _VALUE_CHECKS:
+    if check["check"] not in VALUE_CHECKS:
         return [check["check"]]
     mismatches = check.get("mismatches") or ()
     return [kind_of(x["got"]["value"], x["want"]["value"]) for x in mismatches] or [Kind.WRONG_VALUES]

@@ -138,7 +138,7 @@ class SpecRunner:
             ours = [other for other in ours if not other.get_closest_marker("skip")]
             self._ahead = set(ours)
             self._stream = self._session.run(
-                {name: [x.case for x in ours if x.backend == name] for name in self.backends}
+                {name: [x.case for x in ours if x.backend == name] for name in self.backends}, locates=True
             )
         key = id(item.case), item.backend
         with _ending_on_bad_usage(), own_arithmetic():
@@ -147,7 +147,7 @@ class SpecRunner:
                 self._take(self._stream or (), until=key)
             else:
                 self._take(self._stream or ())
-                self._take(self._session.run({item.backend: [item.case]}))
+                self._take(self._session.run({item.backend: [item.case]}, locates=True))
         return self._finished.pop(key)
 
     def _take(self, results: Iterable[tuple[Case, Result]], until: tuple[int, str] | None = None) -> None:

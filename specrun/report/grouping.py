@@ -23,7 +23,7 @@ class Group:
 
     backend: str
     ops: tuple[str, ...]
-    """Those that all its cases use."""
+    """Those that are suspects in all its cases."""
     cause: str
     results: list[Result]
     """The simplest first."""
@@ -71,12 +71,12 @@ def cause_of(result: Result) -> str:
     """The known or likely cause of a failure; else its kind, or the first line of its message."""
     if not (check := failed_check(result)):
         return headline(result)
-    return result.known_failure or check.get("cause") or symptom_of(result).kind
+    return result.known_failure or (result.steps or {}).get("cause") or check.get("cause") or symptom_of(result).kind
 
 
 def _key(result: Result) -> _Key:
     # An exception's text tells its cause; a wrong value or a signal does not, and so the ops must agree too.
-    ops = result.ops if result.checks or result.outcome == "crashed" else ()
+    ops = result.suspects if result.checks or result.outcome == "crashed" else ()
     return _Key(result.backend, without_numbers(cause_of(result)), frozenset(ops))
 
 
@@ -97,12 +97,12 @@ def _note(values: _Values, result: Result) -> None:
 
 
 def _group(results: list[Result], tried: dict[tuple[str, str], _Values]) -> Group:
-    results.sort(key=lambda result: (len(result.ops), result.elements or 0))
+    results.sort(key=lambda result: (len(result.suspects), len(result.ops), result.elements or 0))
     first = results[0]
-    ops, axes = set(first.ops), {"", *first.parameters}
+    ops, axes = set(first.suspects), {"", *first.parameters}
     failing: _Values = defaultdict(set)
     for result in results:
-        ops.intersection_update(result.ops)
+        ops.intersection_update(result.suspects)
         axes.intersection_update(("", *result.parameters))
         _note(failing, result)
     peers = [tried[first.backend, test] for test in set(map(id_of_test, results))]
@@ -112,7 +112,7 @@ def _group(results: list[Result], tried: dict[tuple[str, str], _Values]) -> Grou
         if axis in axes and len(results) > 1
         for phrase in _phrases(axis, failing[axis], set().union(*(values[axis] for values in peers)))
     ]
-    common = tuple(op for op in first.ops if op in ops)
+    common = tuple(op for op in first.suspects if op in ops)
     shared = [phrase for phrase in shared if phrase.removeprefix("only ") not in common]
     cause, worst = cause_of(first), max(result.max_ulp or 0.0 for result in results)
     if cause == WRONG_VALUES and 0 < worst < _MEANINGLESS_ULP:

@@ -21,6 +21,7 @@ _CASE_TYPES: dict[str, Any] = {
     **{"elements": int | None, "max_ulp": int | float | None, "duration": int | float, "dtype": str},
     **{"checks": list, "ops": list, "parameters": dict, "known_failure": str | None, "rerun": str | None},
     **{"detects": int | float | None, "excused": str | None, "error": str},
+    **{"first_wrong_step": str | None, "steps": dict | None},
 }
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
@@ -176,6 +177,8 @@ def _result(record: dict[str, Any]) -> Result:
     """Keys that a later release has added are passed over."""
     _checked(record, id=str, message=str, **{key: kind for key, kind in _CASE_TYPES.items() if key in record})
     result = Result(**{name: record[name] for name in _FIELDS if name in record})
+    if result.first_wrong_step:
+        _checked(record["steps"], count=int, ops=list, listing=list, wrong=list)
     first, last = result.lines
     result.ops, result.tags, result.lines = tuple(result.ops), tuple(result.tags), (first, last)
     result.kernels, result.composed = tuple(result.kernels), tuple(result.composed)

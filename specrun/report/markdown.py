@@ -78,6 +78,8 @@ def _failures(run: Run, failures: list[Result]) -> Iterator[str]:
         first, where = group.results[0], f"{_code(group.subject)} on {_code(run.label(group.backend))}"
         shared = f" ({_code(', '.join(group.shared))})" if group.shared else ""
         yield f"**{counted(len(group.results), 'case')}** of {where}: {_code(group.cause)}{shared}"
+        if first.first_wrong_step:
+            yield f"First wrong step: {_code(first.first_wrong_step)}"
         yield "<details><summary>The simplest case</summary>"
         yield _fenced(f"{printable(first.id)}\n{account(first)}")
         yield "</details>"

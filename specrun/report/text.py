@@ -33,6 +33,7 @@ def properties(result: Result) -> dict[str, str]:
     """What JUnit XML says of a case besides its outcome."""
     detects = "" if result.detects is None else f"{result.detects:.3g}"
     found = {"detects": detects, "note": "; ".join(result.notes), "composed": ", ".join(result.composed)}
+    found["first_wrong_step"] = result.first_wrong_step or ""
     return {name: printable(value) for name, value in found.items() if value}
 
 

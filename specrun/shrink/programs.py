@@ -5,16 +5,30 @@ from typing import Any
 
 from specrun.backends.base import Call
 from specrun.errors import Unsupported
+from specrun.judging.result import Result
 from specrun.ops.symbol import Symbol
 from specrun.program.builder import Builder
 from specrun.program.graph import VJP, Step
 from specrun.program.source import unused_name
 from specrun.shrink.editing import builder_for, literal, with_outputs
 from specrun.shrink.search import Search
-from specrun.spec.case import Case
+from specrun.spec.case import Case, Expectation
+from specrun.steps.task import Isolated
 from specrun.tensors.tensor import TensorSpec, build
 
 _StandIn = Callable[[Builder, Step, list[Any]], Sequence[Symbol]]
+
+
+def case_of(isolated: Result, original: Case) -> Case | None:
+    """The first wrong step alone, on the values that the backend fed it. None if the search found none."""
+    if not isinstance(isolated, Isolated) or isolated.call is None or isolated.check is None:
+        return None
+    program, tensors, _ = isolated.call
+    stored = (
+        literal(x.name, x.values)._replace(layout=x.layout, constant=x.constant, dynamic=x.dynamic) for x in tensors
+    )
+    expectations = tuple(Expectation(isolated.check, output) for output in program.output_names)
+    return original._replace(inputs=tuple(stored), program=program, expectations=expectations)
 
 
 def fewer_steps(search: Search) -> None:

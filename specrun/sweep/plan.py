@@ -35,9 +35,6 @@ class Part(NamedTuple):
         return self.case.id
 
 
-Task = Case | Part
-
-
 def swept_input(case: Case) -> TensorSpec | None:
     """The first `each` input, by whose binades the errors are told."""
     for spec in case.inputs:

@@ -17,9 +17,9 @@ from distributed.utils import silence_logging_cmgr
 from specrun.backends.base import BackendInfo
 from specrun.engine.cluster import host
 from specrun.engine.cluster.shipping import kernel_sources, pack, shipped_backend
+from specrun.engine.judge import Task
 from specrun.errors import BackendUnavailableError, UsageError
 from specrun.judging.result import Result
-from specrun.sweep.plan import Task
 from specrun.version import __version__
 
 _CONNECT_SECONDS = 10

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from specrun.backends.registry import kernel_file
+from specrun.engine.judge import Task
 from specrun.errors import BackendUnavailableError
-from specrun.sweep.plan import Task
 from specrun.tensors.files import File
 
 

@@ -1,0 +1,165 @@
+"""The search for what is wrong in a program.
+
+1. The program runs once with every value as an output, and each step is judged on the operands that the backend gave.
+2. A step that fails there is only a suspect: a compiler may have fed it a wider value than the one that it returned.
+   It is wrong if it also fails alone, on those operands as its inputs.
+3. Asking for every value undoes fusions. If no step is wrong alone, regions run with only their ends as outputs, and
+   one that fails is narrowed until no step can be left out.
+
+So whatever is named is a program of its own that fails `accurate`, and the search adds no false alarm to that check's.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from specrun.checks.verdict import Verdict
+from specrun.errors import ContractError, Unsupported
+from specrun.judging.verdicts import explain
+from specrun.steps.bench import Bench, Fault, StoppedError, Values
+from specrun.steps.graph import Region
+
+_WINDOW = 32
+"""Steps in a region that is tried for a fused fault. Windows overlap by half, so any 17 in a row lie within one."""
+_DEPTHS = (2, 4)
+"""How far back from a suspect its fault is looked for, when it does not fail alone."""
+
+
+class Search:
+    """`faults` holds what has been found, also after `StoppedError`."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.graph = bench, bench.graph
+        self.faults: list[Fault] = []
+        self._everything = range(len(self.graph.units))
+        self._suspects: dict[int, Fault] = {}
+        """By unit: how it failed on the exposed values."""
+        self._tried: set[Region] = set()
+        self._is_about_exception = False
+        self._trusts_exposed = True
+
+    def for_wrong_values(self, *, every_step: bool, passes_whole: bool) -> None:
+        """Find the first wrong step, or all of them; else the smallest region that is wrong.
+
+        `passes_whole` says that the end result is known not to fail `accurate`.
+        """
+        self.bench.expose()
+        for fault in self._wrong_alone():
+            self.faults.append(fault)
+            if not every_step:
+                return
+        if not self.faults and (fault := self._wrong_in_company() or self._wrong_when_fused(passes_whole)):
+            self._narrow(fault)
+
+    def for_exception(self) -> None:
+        """Find the smallest region on which the backend raises an exception."""
+        self._is_about_exception = True
+        self.bench.expose(by_reference=True)
+        if fault := self._failing(self.graph.enclosing(self._everything)):
+            self._narrow(fault)
+
+    def _wrong_alone(self) -> Iterator[Fault]:
+        """The first suspect runs at once. If there are many, more and more of them share one compilation."""
+        suspects, count = filter(self._is_suspect, self._everything), 1
+        while batch := list(itertools.islice(suspects, count)):
+            faults = [fault for units in self._independent(batch) for fault in self._confirmed(units)]
+            yield from sorted(faults, key=lambda fault: fault.region.units)
+            count *= 4
+
+    def _is_suspect(self, unit: int) -> bool:
+        if fault := self.bench.judge(self.graph.exposing([unit]), self.bench.values):
+            self._suspects[unit] = fault
+        return fault is not None
+
+    def _independent(self, units: Iterable[int]) -> list[list[int]]:
+        """In groups within which none reads another's result."""
+        groups: list[list[int]] = []
+        for unit in units:
+            producers = {self.graph.producer.get(slot) for slot in self.graph.units[unit].operands}
+            if (group := next((group for group in groups if producers.isdisjoint(group)), None)) is None:
+                groups.append(group := [])
+            group.append(unit)
+        return groups
+
+    def _confirmed(self, units: list[int]) -> Iterator[Fault]:
+        """Those of these suspects that fail alone."""
+        if len(units) > 1:
+            # Side by side they cost one compilation, and those that pass need none of their own.
+            with suppress(ContractError, Unsupported):
+                outputs = self.bench.run(self.graph.exposing(units))
+                units = [unit for unit in units if self._judged(self.graph.exposing([unit]), outputs)]
+        return filter(None, (self._failing(self.graph.exposing([unit])) for unit in units))
+
+    def _wrong_in_company(self) -> Fault | None:
+        """A suspect that needs the steps before it to go wrong, as a kernel may need the strides of a transpose."""
+        for fault, depth in itertools.product(self._suspects.values(), _DEPTHS):
+            region = self.graph.leading_to([fault.slot], self._everything, depth)
+            if self.bench.judge(region, self.bench.values) and (found := self._failing(region)):
+                return found
+        return None
+
+    def _wrong_when_fused(self, passes_whole: bool) -> Fault | None:
+        """Windows come before the whole, since a fault stands out more among few steps, and costs less to narrow."""
+        fault = self._first_failing(map(self.graph.enclosing, _windows(self._everything)))
+        if fault or passes_whole:
+            return fault
+        whole = self.graph.enclosing(self._everything)
+        outputs = self.bench.run(whole)
+        # If exposing changed nothing and the whole still fails, errors that each step may have are adding up.
+        self._trusts_exposed = not self.bench.are_as_exposed(whole, outputs)
+        return self.bench.judge(whole, outputs)
+
+    def _narrow(self, fault: Fault) -> None:
+        """Delta debugging. Later steps are left out first, so that of two faults the earlier remains."""
+        self.faults.append(fault)
+        size = len(fault.region.units)
+        while len((fault := self.faults[-1]).region.units) > 1:
+            size = max(min(size, len(fault.region.units) // 2), 1)
+            if smaller := self._first_failing(self._smaller(fault, size)):
+                self.faults[-1] = smaller
+            elif size == 1:
+                return
+            else:
+                size //= 2
+
+    def _smaller(self, fault: Fault, size: int) -> Iterator[Region]:
+        units = fault.region.units
+        if (needed := self.graph.leading_to([fault.slot], set(units))) != fault.region:
+            yield needed
+        for stop in range(len(units), 0, -size):
+            yield self.graph.ending([*units[: max(stop - size, 0)], *units[stop:]], kept=[fault.slot])
+
+    def _first_failing(self, regions: Iterable[Region]) -> Fault | None:
+        return next(filter(None, map(self._failing, regions)), None)
+
+    def _failing(self, region: Region) -> Fault | None:
+        """Run the region alone, unless that has been tried."""
+        if region in self._tried or not region.outputs:
+            return None
+        self._tried.add(region)
+        try:
+            outputs = self.bench.run(region)
+        except StoppedError:
+            raise
+        except Exception as error:
+            is_wanted = isinstance(error, Exception if self._is_about_exception else ContractError)
+            if not is_wanted or isinstance(error, Unsupported):
+                return None
+            return Fault(region, self.bench.call_of(region), region.outputs[-1], Verdict("failed", explain(error)))
+        return None if self._is_about_exception else self._judged(region, outputs)
+
+    def _judged(self, region: Region, outputs: Values) -> Fault | None:
+        """Outputs with the bits of the exposed run have been judged already, step by step."""
+        if self.bench.are_as_exposed(region, outputs):
+            if len(region.units) == 1:
+                return self._suspects.get(region.units[0])
+            if self._trusts_exposed and self._suspects.keys().isdisjoint(region.units):
+                return None
+        return self.bench.judge(region, outputs)
+
+
+def _windows(units: Sequence[int]) -> Iterator[Sequence[int]]:
+    stride = min(_WINDOW, len(units) // 2 + 1) // 2
+    if stride and len(units) > 2 * stride:
+        for start in range(0, len(units) - stride, stride):
+            yield units[start : start + 2 * stride]
