@@ -1,7 +1,7 @@
 """The bundled catalogue: green where it should be, and able to fail everywhere."""
 
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 
 import numpy as np
@@ -79,6 +79,16 @@ def test_every_op_is_in_the_catalogue_under_its_name():
     cases = [case for folder in FOLDERS for case in cases_in(folder)]
     named = {op for case in cases for op in case.program.op_names if op in case.id}
     assert PUBLIC_OPS.keys() - named == set()
+
+
+def test_every_op_on_floats_has_cases_in_16_bits():
+    dtypes = defaultdict(set)
+    for case in (case for folder in FOLDERS for case in cases_in(folder)):
+        for step in (step for step in case.program.all_steps() if step.op in PUBLIC_OPS):
+            types = filter(None, (*step.operand_types, *step.result_types))
+            dtypes[step.op] |= {type_.dtype.name for type_ in types if type_.dtype.kind == "float"}
+    lacking = {op for op, names in dtypes.items() if names and not names & {"float16", "bfloat16"}}
+    assert lacking == {"real", "imag", "may_round"}
 
 
 def test_the_small_products_are_all_there():

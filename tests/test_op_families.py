@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import kernels, load, run_one
 
+from specrun.backends.numpy import NumpyBackend
 from specrun.errors import SpecError
 
 INPUTS = """inputs:
@@ -31,6 +32,7 @@ INPUTS = """inputs:
         ("(n >> 1 ^ 1) & ~2 | 1 << 4", [-3, 16, 49]),
         ("any((x > 4) | (x < -9), axis=1)", ["false", "true"]),
         ("arange(5, 0, -2, float32) + x[0]", [6, 1, 4]),
+        ("cast(x, n.dtype)[-1, : x.shape[1] - 1] + n[: len(x.shape)]", [-3, 12]),
         ("triu(x, 1)", [0, -2, 3, 0, 0, -6]),
         ("reflection_pad(x[0], [[2, 1]])", [3, -2, 1, -2, 3, -2]),
         ("max_pool1d(x, 2, ceil_mode=true)", [1, 3, 5, -6]),
@@ -170,6 +172,7 @@ def test_a_mean_loss_may_not_overflow_on_the_way():
         ("gather(x, i[0])", "rank of x"),
         ("scatter(x, i, x[:, :2])", "does not fit"),
         ("x[i, 0]", "only among slices"),
+        ("reshape(x, y.shape)", "'y'"),
         ("topk(x, 4)", "length of the axis"),
         ("x & 1", "not float32"),
         ("x + (2 ^ 3)", "which is the power"),
@@ -196,3 +199,39 @@ def test_bad_calls_are_explained(compute, cause):
 def test_a_definition_hides_an_op_of_its_name(backend):
     text = f"{INPUTS}compute: gather(x)\nexpect: [{{equal: {{to: {{values: [2, -4, 6, 8, 10, -12]}}}}}}]"
     assert run_one(text, backend, top="define: {gather(x): x * 2}").outcome == "passed"
+
+
+@pytest.mark.parametrize(("quotient", "outcome"), [(43, "passed"), (40, "failed")])
+def test_float8_is_not_divided_in_float8(quotient, outcome):
+    backend = kernels(quantize=lambda x, scale, zero_point, dtype: np.array([quotient], np.int8))
+    text = """
+        inputs:
+          x: {dtype: float8_e4m3fn, values: [128]}
+          scale: {dtype: float32, values: 3}
+        compute: quantize(x, scale, 0, int8)"""
+    assert run_one(text, backend).outcome == outcome
+
+
+def test_the_zero_point_is_added_after_rounding():
+    result = run_one(f"{INPUTS}compute: quantize(x[0], 2, 1, int8)\nexpect: [{{equal: {{to: {{values: [1, 0, 3]}}}}}}]")
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "passed"), (0.97, "failed")])
+def test_the_gradient_of_flash_attention_may_use_the_rounded_result(factor, outcome):
+    class FlashBackward(NumpyBackend):
+        def run(self, call):
+            q, k, v, dy = (x.values.astype(np.float64) for x in call.inputs)
+            weights = np.tril(np.exp(q @ k.mT / 4))
+            weights /= weights.sum(-1, keepdims=True)
+            row_term = (dy * (weights @ v).astype(np.float16)).sum(-1, keepdims=True)
+            return [(weights * (dy @ v.mT - factor * row_term) @ k / 4).astype(np.float16)]
+
+    text = """
+        inputs:
+          q: &rows {dtype: float16, shape: [16, 8, 4, 16], random: {normal: [0, 1]}}
+          k: *rows
+          v: *rows
+          dy: *rows
+        compute: vjp(flash_attention(q, k, v, causal=true), [q], dy)"""
+    assert run_one(text, FlashBackward()).outcome == outcome

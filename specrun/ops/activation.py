@@ -1,6 +1,7 @@
 """Activations. All but `relu` are composites: any stable decomposition is right."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ _CUBIC = 0.044715
 _TANH_SCALE = math.sqrt(2 / math.pi)
 
 
-def _sigmoid(x: Array) -> Any:
+def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1.0) / (1 + small)
+    return np.asarray(np.where(x < 0, small, 1.0) / (1 + small))
 
 
 def _sigmoid_error(site: Site, y: Array, x: Array, more_roundings: int = 0) -> Array:
@@ -46,10 +47,10 @@ def log_add_error(site: Site, y: Array, a: Array, b: Array | float = 0.0) -> Arr
     )
 
 
-def _gelu(x: Array, approximate: bool) -> Any:
+def _gelu(x: Array, approximate: bool) -> Array:
     if approximate:
-        return x * _sigmoid(2 * _TANH_SCALE * (x + _CUBIC * x * x * x))
-    return x * (special("erfc")(-x / math.sqrt(2)) / 2)
+        return np.asarray(x * _sigmoid(2 * _TANH_SCALE * (x + _CUBIC * x * x * x)))
+    return np.asarray(x * (special("erfc")(-x / math.sqrt(2)) / 2))
 
 
 def _gelu_by_erf(m: Any, x: Any) -> Any:
@@ -65,14 +66,14 @@ def _gelu_error(site: Site, y: Array, x: Array) -> Array:
     return np.asarray(np.abs(x) * (16 * u + w / 2) + 2 * w * np.abs(y) + underflow(site))
 
 
-def _gelu_gradient(g: Symbol, y: Symbol, x: Symbol, approximate: bool) -> Any:
+def _gelu_gradient(g: Symbol, y: Symbol, x: Symbol, approximate: bool) -> Symbol:
     if not approximate:
         return g * ((ops.erf(x * math.sqrt(0.5)) + 1) / 2 + x * ops.exp(x * x * -0.5) / math.sqrt(2 * math.pi))
     t = ops.tanh((x + x * x * x * _CUBIC) * _TANH_SCALE)
     return g * ((t + 1) + x * (1 - t * t) * (x * x * (3 * _CUBIC) + 1) * _TANH_SCALE) / 2
 
 
-def _silu_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
+def _silu_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol:
     s = ops.sigmoid(x)
     return g * s * (x * (1 - s) + 1)
 
@@ -100,7 +101,7 @@ def _vanishing(x: Array, product: Array) -> Array:
     return np.where(np.isneginf(x), -0.0, product)
 
 
-def _or_nan_at_minus_infinity(error: Any) -> Any:
+def _or_nan_at_minus_infinity(error: Callable[[Site, Array, Array], Array]) -> Callable[[Site, Array, Array], Array]:
     # The definitions are products, which are NaN at −∞ when they are evaluated as written.
     return lambda site, y, x: np.where(np.isneginf(x), np.inf, error(site, y, x))
 

@@ -1,7 +1,7 @@
 """The two ways in which a tensor of indices names elements, for the ops that read them and those that write them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,7 @@ class Indexing(Op):
         return INT64 if self.role(position) is Role.INDEX else super().number_dtype(position, operands)
 
 
-def or_any_of(result: Estimate, x: Estimate, where: Array, pooled: Any) -> Estimate:
+def or_any_of(result: Estimate, x: Estimate, where: Array, pooled: Callable[[np.ufunc, Array], Array]) -> Estimate:
     """Admitting, at these places, every value of x that `pooled(ufunc, part)` gathers into the result's shape."""
     if not where.any():
         return result

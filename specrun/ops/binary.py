@@ -18,6 +18,7 @@ from specrun.ops.base import (
     NUMBERS,
     ORDERED,
     REALS,
+    Gradients,
     Op,
     Site,
     broadcast,
@@ -121,8 +122,8 @@ class _PartlyDefined(Elementwise):
         return arguments
 
 
-def _power(x: Array, y: Array) -> Any:
-    return np.power(x, np.maximum(y, 0) if y.dtype.kind == "i" else y)
+def _power(x: Array, y: Array) -> Array:
+    return np.asarray(np.power(x, np.maximum(y, 0) if y.dtype.kind == "i" else y))
 
 
 def _may_be_whole(x: Estimate, y: Estimate) -> Array:
@@ -130,7 +131,7 @@ def _may_be_whole(x: Estimate, y: Estimate) -> Array:
     return np.asarray((x.low < 0) & (y.low < y.high) & (np.ceil(y.low) <= y.high))
 
 
-def _power_gradient(g: Symbol, z: Symbol, x: Symbol, y: Symbol) -> Any:
+def _power_gradient(g: Symbol, z: Symbol, x: Symbol, y: Symbol) -> Gradients:
     by_base = ops.where(ops.equal(y, 0), 0, g * y * ops.pow(x, y - 1))
     return by_base, g * z * ops.log(ops.where(ops.equal(x, 0), 1, x))
 
@@ -213,7 +214,7 @@ def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
     return x if high is None else np.minimum(x, high)
 
 
-def _clip_gradient(g: Symbol, y: Symbol, x: Symbol, low: Any, high: Any) -> Any:
+def _clip_gradient(g: Symbol, y: Symbol, x: Symbol, low: Symbol | None, high: Symbol | None) -> Gradients:
     by_low = low and ops.where(ops.exceeds(low, x), g, 0)
     by_high = high and ops.where(ops.exceeds(x, high), g, 0)
     g = g if low is None else ops.where(ops.exceeds(low, x), 0, g)

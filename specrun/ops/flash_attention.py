@@ -5,23 +5,23 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from specrun.numerics.formats import BOOL, FLOAT32, INT64, DType, TensorType
+from specrun.numerics.formats import BOOL, FLOAT32, INT64, DType, Shape, TensorType
 from specrun.ops import parameters as read
 from specrun.ops.attention import Attention, repeated_heads, score_scale
-from specrun.ops.base import FLOATS, Expanded, Op, Results, broadcasts_to, common_dtype, require
+from specrun.ops.base import FLOATS, Expanded, Gradients, Op, Results, broadcasts_to, common_dtype, require
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Role
 from specrun.ops.sampling import FINITE, Arguments, Sampler, sample_attention
 from specrun.ops.symbol import Symbol, as_dtype, ops, promoted
 
 
-def _window(value: Any) -> tuple[int, ...]:
+def _window(value: object) -> tuple[int, ...]:
     sides = read.integer_or_list(value)
     return sides if isinstance(sides, tuple) else (sides, sides)
 
 
 def _conditions(
-    q: Symbol, k: Symbol, given_lengths: Sequence[Symbol | None], causal: bool | str, window: Any
+    q: Symbol, k: Symbol, given_lengths: Sequence[Symbol | None], causal: bool | str, window: Shape | None
 ) -> Iterator[Symbol]:
     """What must hold, besides the mask, for a query to attend to a key."""
     queries, keys = ops.reshape(q.emit("iota", q.shape[2]), (q.shape[2], 1)), q.emit("iota", k.shape[2])
@@ -40,6 +40,32 @@ def _conditions(
         yield ahead < right + 1
 
 
+def _weights(scores: Symbol, attends: Symbol | None) -> Symbol:
+    if attends is None:
+        return ops.softmax(scores)
+    # A row that attends to nothing is zero. It is kept finite on the way, so that its gradient is zero too.
+    return ops.where(attends, ops.softmax(ops.where(attends, scores, 0)), 0)
+
+
+class Attend(Expanded):
+    name, family, public = "attend", "product", False
+    summary = "softmax(scores) v, and zero for a query that attends to nothing"
+    parameters = (*read.operands("scores", "v"), optional_operand("attends"))
+
+    def infer(self, scores: TensorType, v: TensorType, attends: TensorType | None) -> TensorType:
+        return TensorType(v.dtype, (*scores.shape[:3], v.shape[3]))
+
+    def decompose(self, scores: Symbol, v: Symbol, attends: Symbol | None) -> Symbol:
+        return ops.matmul(as_dtype(_weights(scores, attends), v.dtype), v)
+
+    def backward(self, grad: Symbol, y: Symbol, scores: Symbol, v: Symbol, attends: Symbol | None) -> Gradients:
+        """As FlashAttention has it: the softmax's row term is Σ grad · y, in which y has been rounded."""
+        weights = _weights(scores, attends)
+        by_weights = promoted(ops.matmul(grad, v, transpose_b=True))
+        by_scores = weights * (by_weights - ops.sum(promoted(grad) * promoted(y), -1, True))
+        return by_scores, ops.matmul(as_dtype(weights, v.dtype), grad, transpose_a=True), None
+
+
 class FlashAttention(Expanded):
     name, family = "flash_attention", "product"
     summary = "`attention` with an additive bias, a sliding window, a soft cap and a length for each sequence"
@@ -52,8 +78,10 @@ class FlashAttention(Expanded):
         *(Parameter(name, default=None, role=Role.INDEX) for name in ("query_lengths", "key_lengths")),
     )
 
-    def infer(self, *operands: Any, **attributes: Any) -> Results[TensorType]:
-        q, k, v, mask, bias, *lengths = operands
+    def infer(
+        self, q: TensorType, k: TensorType, v: TensorType, *optional: TensorType | None, **attributes: Any
+    ) -> Results[TensorType]:
+        mask, bias, *lengths = optional
         result, scores = Attention().infer(q, k, v, mask), (*q.shape[:3], k.shape[2])
         if bias is not None:
             common_dtype(FLOATS, bias)
@@ -69,9 +97,11 @@ class FlashAttention(Expanded):
     def number_dtype(self, position: int, operands: Sequence[TensorType | None], **attributes: Any) -> DType | None:
         return BOOL if position == 3 else super().number_dtype(position, operands)
 
-    def weigh(self, *operands: Any, **attributes: Any) -> tuple[Symbol, Symbol]:
+    def weigh(
+        self, q: Symbol, k: Symbol, v: Symbol, *optional: Symbol | None, **attributes: Any
+    ) -> tuple[Symbol, Symbol]:
         """The result, and the scores with −∞ where a query does not attend."""
-        q, k, v, mask, bias, *lengths = operands
+        mask, bias, *lengths = optional
         wide, heads = promoted(q).dtype, q.shape[1]
         # Kernels fold the scale into q, or its root into both q and k, or apply it to the rounded scores.
         factors = promoted(ops.may_round(q)), promoted(repeated_heads(ops.may_round(k), heads))
@@ -84,15 +114,15 @@ class FlashAttention(Expanded):
             conditions.append(ops.not_equal(bias, -math.inf))
             scores = ops.may_round(scores + as_dtype(ops.where(conditions[-1], bias, 0), wide), q.dtype)
         if not conditions or not k.shape[2]:
-            return ops.matmul(as_dtype(ops.softmax(scores), q.dtype), repeated_heads(v, heads)), scores
+            return ops.attend(scores, repeated_heads(v, heads)), scores
         seen = ops.broadcast_to(reduce(ops.logical_and, conditions), scores.shape)
-        # A row that attends to nothing is zero. It is kept finite on the way, so that its gradient is zero too.
-        attends, scores = ops.any(seen, -1, True), ops.where(seen, scores, -math.inf)
-        weights = ops.where(attends, ops.softmax(ops.where(attends, scores, 0)), 0)
-        return ops.matmul(as_dtype(weights, q.dtype), repeated_heads(v, heads)), scores
+        scores = ops.where(seen, scores, -math.inf)
+        return ops.attend(scores, repeated_heads(v, heads), ops.any(seen, -1, True)), scores
 
-    def decompose(self, *operands: Any, **attributes: Any) -> Results[Symbol]:
-        return self.weigh(*operands, **attributes)[0]
+    def decompose(
+        self, q: Symbol, k: Symbol, v: Symbol, *optional: Symbol | None, **attributes: Any
+    ) -> Results[Symbol]:
+        return self.weigh(q, k, v, *optional, **attributes)[0]
 
     def sample(self, draw: Sampler) -> Arguments:
         arguments = sample_attention(draw)
@@ -111,15 +141,20 @@ class FlashAttentionWithLogSumExp(FlashAttention):
     name, result_names = "flash_attention_lse", ("result", "logsumexp")
     summary = "`flash_attention`, and each query's log Σ exp(score) in float32 or wider; −∞ if it attends to nothing"
 
-    def infer(self, *operands: Any, **attributes: Any) -> Results[TensorType]:
-        result: Any = super().infer(*operands, **attributes)
+    def infer(
+        self, q: TensorType, k: TensorType, v: TensorType, *optional: TensorType | None, **attributes: Any
+    ) -> Results[TensorType]:
+        result = super().infer(q, k, v, *optional, **attributes)
+        assert isinstance(result, TensorType)
         return result, TensorType(FLOAT32 if result.dtype.bits < 32 else result.dtype, result.shape[:3])
 
-    def decompose(self, *operands: Any, **attributes: Any) -> Results[Symbol]:
-        result, scores = self.weigh(*operands, **attributes)
+    def decompose(
+        self, q: Symbol, k: Symbol, v: Symbol, *optional: Symbol | None, **attributes: Any
+    ) -> Results[Symbol]:
+        result, scores = self.weigh(q, k, v, *optional, **attributes)
         attends = ops.any(ops.not_equal(scores, -math.inf), -1, True)
         finite = ops.logsumexp(ops.where(attends, scores, 0), -1, True)
         return result, ops.reshape(ops.where(attends, finite, -math.inf), scores.shape[:3])
 
 
-OPS: list[Op] = [FlashAttention(), FlashAttentionWithLogSumExp()]
+OPS: list[Op] = [FlashAttention(), FlashAttentionWithLogSumExp(), Attend()]

@@ -1,6 +1,8 @@
-"""`interpolate`, as in PyTorch. It works on one axis after another, with source positions held as exact fractions."""
+"""`interpolate`, as in PyTorch. Source positions are held as exact fractions."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, REALS, Expanded, Op, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.pooling import per_axis
+from specrun.ops.rearranging import take_grid
 from specrun.ops.sampling import FINITE, Arguments, Sampler
 from specrun.ops.symbol import Symbol, as_dtype, ops, promoted
 
@@ -35,8 +38,8 @@ class Grid(NamedTuple):
         whole = ops.floor_divide(positions, self.unit)
         return whole, positions - whole * self.unit
 
-    def element(self, x: Symbol, places: Symbol, axis: int) -> Symbol:
-        return ops.take(x, ops.clip(places, 0, self.length - 1), axis)
+    def clipped(self, places: Symbol) -> Symbol:
+        return ops.clip(places, 0, self.length - 1)
 
 
 def _grid(length: int, count: int, factor: float | None, mode: str, align_corners: bool) -> Grid:
@@ -53,10 +56,21 @@ def _along(per_output: Symbol, x: Symbol, axis: int) -> Symbol:
     return ops.reshape(per_output, (*per_output.shape, *[1] * (len(x.shape) - 1 - axis)))
 
 
-def _nearest(x: Symbol, axis: int, grid: Grid) -> Symbol:
+class _Source(NamedTuple):
+    """For each output along one axis, a place that `nearest` reads."""
+
+    places: Symbol
+    chosen: Symbol | None = None
+    """Where it may read this place instead of the exact one. None for the exact one."""
+
+
+def _sources(x: Symbol, axis: int, grid: Grid) -> Iterator[_Source]:
     """Kernels find the position in float32. Where that can land across an edge, the element there is right too."""
-    whole, rest = grid.split(x)
-    chosen, outputs = grid.element(x, whole, axis), np.arange(grid.outputs)
+    if grid.outputs == grid.length:
+        yield _Source(x.emit("iota", grid.length))
+        return
+    (whole, rest), outputs = grid.split(x), np.arange(grid.outputs)
+    yield _Source(grid.clipped(whole))
     exact = (outputs * grid.step + grid.start) // grid.unit
     centres = (outputs + (0.5 if grid.start else 0)).astype(np.float32)
     rounded = centres * np.float32(grid.step / grid.unit), centres / np.float32(grid.unit / grid.step)
@@ -67,8 +81,16 @@ def _nearest(x: Symbol, axis: int, grid: Grid) -> Symbol:
         distance = rest if side < 0 else grid.unit - rest
         # `exceeds` is false for equal operands, and admits that it may be true.
         crosses = ops.exceeds(as_dtype(distance < int(reach) + 1, x.dtype), 1)
-        chosen = ops.where(_along(crosses, x, axis), grid.element(x, whole + side, axis), chosen)
-    return chosen
+        yield _Source(grid.clipped(whole + side), _along(crosses, x, axis))
+
+
+def _nearest(x: Symbol, grids: list[Grid]) -> Symbol:
+    exact, *others = itertools.product(*(_sources(x, axis, grid) for axis, grid in enumerate(grids, 2)))
+    result = take_grid(x, [source.places for source in exact])
+    for sources in others:
+        chosen = reduce(ops.logical_and, (source.chosen for source in sources if source.chosen is not None))
+        result = ops.where(chosen, take_grid(x, [source.places for source in sources]), result)
+    return result
 
 
 def _cubic_weights(t: Symbol) -> list[Symbol]:
@@ -84,8 +106,9 @@ def _cubic_weights(t: Symbol) -> list[Symbol]:
 def _blended(x: Symbol, axis: int, grid: Grid, *, cubic: bool) -> Symbol:
     wide, (whole, rest) = promoted(x), grid.split(x)
     t = as_dtype(rest, wide.dtype) / grid.unit
-    weights = dict(enumerate(_cubic_weights(t), -1) if cubic else enumerate([1 - t, t]))
-    taps = {offset: grid.element(wide, whole + offset, axis) for offset in range(-1, 3)}
+    # A kernel may round t to the dtype before it takes 1 − t.
+    weights = dict(enumerate(_cubic_weights(t), -1) if cubic else enumerate([1 - ops.may_round(t, x.dtype), t]))
+    taps = {offset: ops.take(wide, grid.clipped(whole + offset), axis) for offset in range(-1, 3)}
     terms = (taps[offset] * _along(ops.may_round(weight, x.dtype), x, axis) for offset, weight in weights.items())
     # A kernel computes the position in floating point, so its error grows with the position, times the local slope.
     slopes = (ops.abs(taps[offset + 1] - taps[offset]) for offset in range(-1, 2))
@@ -93,7 +116,7 @@ def _blended(x: Symbol, axis: int, grid: Grid, *, cubic: bool) -> Symbol:
     return as_dtype(ops.may_cancel(reduce(ops.add, terms), 2 * position * reduce(ops.maximum, slopes)), x.dtype)
 
 
-def _factors(value: Any) -> float | tuple[float | None, ...]:
+def _factors(value: object) -> float | tuple[float | None, ...]:
     return tuple(map(read.optional(read.number), value)) if isinstance(value, tuple) else read.number(value)
 
 
@@ -109,7 +132,7 @@ class Interpolate(Expanded):
     )
 
     @staticmethod
-    def grids(shape: Shape, size: Any, scale_factor: Any, mode: str, align_corners: bool) -> list[Grid]:
+    def grids(shape: Shape, size: int | Shape | None, scale_factor: Any, mode: str, align_corners: bool) -> list[Grid]:
         """For each spatial axis."""
         lengths, rank = shape[2:], len(shape) - 2
         require(1 <= rank <= 3 and all(lengths), "x has the axes batch and channel, and 1 to 3 more that are not empty")
@@ -128,10 +151,12 @@ class Interpolate(Expanded):
         return TensorType(dtype, (*x.shape[:2], *(grid.outputs for grid in self.grids(x.shape, **attributes))))
 
     def decompose(self, x: Symbol, **attributes: Any) -> Symbol:
-        mode = attributes["mode"]
-        for axis, grid in reversed(list(enumerate(self.grids(x.shape, **attributes), 2))):
+        mode, grids = attributes["mode"], self.grids(x.shape, **attributes)
+        if not _RANKS[mode]:
+            return _nearest(x, grids)
+        for axis, grid in reversed(list(enumerate(grids, 2))):
             if grid.outputs != grid.length or (mode == "bicubic" and grid.step != grid.unit):
-                x = _blended(x, axis, grid, cubic=mode == "bicubic") if _RANKS[mode] else _nearest(x, axis, grid)
+                x = _blended(x, axis, grid, cubic=mode == "bicubic")
         return x
 
     def sample(self, draw: Sampler) -> Arguments:

@@ -6,7 +6,7 @@ from typing import Any
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT32, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, REALS, Expanded, Op, axis_index, broadcasts_to, common_dtype, require
+from specrun.ops.base import FLOATS, REALS, Expanded, Gradients, Op, axis_index, broadcasts_to, common_dtype, require
 from specrun.ops.normalisation import check_parameters, plain_affine
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.sampling import FINITE, Arguments, Domain, Drawn, Sampler
@@ -32,7 +32,10 @@ class GroupNorm(Expanded):
         groups = attributes.get("groups", max(channels, 1))
         grouped = ops.reshape(x, (batch, groups, channels // groups * math.prod(space)))
         normalised = ops.reshape(ops.layer_norm(grouped, epsilon=attributes["epsilon"]), x.shape)
-        return plain_affine(normalised, *(p and ops.reshape(p, (channels, *[1] * len(space))) for p in parameters))
+        return plain_affine(normalised, *(p and self._per_channel(p, x) for p in parameters))
+
+    def _per_channel(self, parameter: Symbol, x: Symbol) -> Symbol:
+        return ops.reshape(parameter, (x.shape[1], *[1] * (len(x.shape) - 2)))
 
     def sample(self, draw: Sampler) -> Arguments:
         x = draw.operand(FLOATS, (3, 5), FINITE)
@@ -47,6 +50,11 @@ class GroupNorm(Expanded):
 class InstanceNorm(GroupNorm):
     name, summary = "instance_norm", "`group_norm` with a group for each channel"
     parameters = (Parameter("x"), *_AFFINE)
+
+    def _per_channel(self, parameter: Symbol, x: Symbol) -> Symbol:
+        """Often a batch norm with repeated parameters, which rounds each sample's share of their gradients."""
+        column = super()._per_channel(parameter, x)
+        return ops.broadcast_to(column, (x.shape[0], *column.shape))
 
 
 class RotaryEmbedding(Expanded):
@@ -79,6 +87,22 @@ class RotaryEmbedding(Expanded):
         return {"x": x, "cos": table, "sin": table, "interleaved": draw.flag()}
 
 
+class MayRoundGradient(Expanded):
+    name, family, public, elementwise = "may_round_gradient", "conversion", False, True
+    summary = "x, whose gradient a kernel may round three times"
+    parameters = read.operands("x")
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def decompose(self, x: Symbol) -> Symbol:
+        return x
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol) -> Gradients:
+        """The usual gradient of `cumprod` takes a product with the result, a running sum, and a division by x."""
+        return [ops.may_round(ops.may_round(ops.may_round(grad)))]
+
+
 class RunningProduct(Expanded):
     name, family, summary = "cumprod", "reduction", "running products along an axis"
     parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
@@ -94,7 +118,8 @@ class RunningProduct(Expanded):
             longer = sliced(products, axis, run) * sliced(products, axis, None, -run)
             longer = ops.may_round(longer, x.dtype) if x.dtype.inexact else longer
             products, run = ops.concat((sliced(products, axis, None, run), longer), axis), 2 * run
-        return as_dtype(products, x.dtype)
+        products = as_dtype(products, x.dtype)
+        return ops.may_round_gradient(products) if x.dtype.inexact else products
 
     def sample(self, draw: Sampler) -> Arguments:
         x = draw.operand(REALS, (1, 3), FINITE)
@@ -104,4 +129,4 @@ class RunningProduct(Expanded):
         return {"x": x.like(domain=Domain(1 - reach, 1 + reach)) if x.dtype.inexact else x, "axis": axis}
 
 
-OPS: list[Op] = [GroupNorm(), InstanceNorm(), RotaryEmbedding(), RunningProduct()]
+OPS: list[Op] = [GroupNorm(), InstanceNorm(), RotaryEmbedding(), RunningProduct(), MayRoundGradient()]

@@ -1,5 +1,6 @@
 """Logical and bit ops, shifts, integer division, and the tests for special values."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -65,10 +66,10 @@ def _shift(name: str, summary: str) -> Elementwise:
     return _Shift(name, summary, function, kinds=("int",), breaks=_any_doubt, family="logic", parameters=parameters)
 
 
-def _truncated_quotient(x: Array, y: Array) -> Any:
+def _truncated_quotient(x: Array, y: Array) -> Array:
     if x.dtype.kind == "f":
-        return np.copysign(np.abs(x) // np.abs(y), x / y)
-    return (x - np.fmod(x, y)) // y
+        return np.asarray(np.copysign(np.abs(x) // np.abs(y), x / y))
+    return np.asarray((x - np.fmod(x, y)) // y)
 
 
 class _Quotient(Elementwise):
@@ -95,7 +96,7 @@ class _Quotient(Elementwise):
         return {"x": x, "y": x.like(draw.broadcastable(x.shape), Domain(nonzero=True, finite=True))}
 
 
-def _quotient(name: str, summary: str, function: Any) -> Elementwise:
+def _quotient(name: str, summary: str, function: Callable[[Array, Array], Array]) -> Elementwise:
     parameters = operands("x", "y")
     op = _Quotient(name, summary, function, kinds=REALS, continuity=Continuity.JUMPS, parameters=parameters)
     op.family, op.accuracy = "binary", "exact for integers; a float quotient may be 3 ULP off before it is made whole"

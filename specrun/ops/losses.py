@@ -123,8 +123,8 @@ class PointwiseLoss(Expanded):
             common_dtype(FLOATS, x, target, *weights), x.shape if attributes["reduction"] == "none" else ()
         )
 
-    def decompose(self, *operands: Any, reduction: str, **attributes: Any) -> Symbol:
-        x, losses = operands[0], self.formula(*operands, **attributes)
+    def decompose(self, x: Symbol, *others: Symbol | None, reduction: str, **attributes: Any) -> Symbol:
+        losses = self.formula(x, *others, **attributes)
         count = {"mean": math.prod(x.shape), "batchmean": math.prod(x.shape[:1])}.get(reduction)
         if reduction != "none":
             losses = _total(losses, x.dtype)

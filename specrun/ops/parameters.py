@@ -34,39 +34,39 @@ def optional_operand(name: str) -> Parameter:
     return Parameter(name, default=None)
 
 
-def boolean(value: Any) -> bool:
+def boolean(value: object) -> bool:
     if not isinstance(value, bool):
         raise InvalidValueError(f"expected true or false, not {show_exact(value)}")
     return value
 
 
-def number(value: Any) -> float:
+def number(value: object) -> float:
     if not isinstance(value, Real) or isinstance(value, bool):
         raise InvalidValueError(f"expected a number, not {show_exact(value)}")
     return to_float(value)
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     if not isinstance(value, str):
         raise InvalidValueError(f"expected text, not {show_exact(value)}")
     return value
 
 
-def dtype(value: Any) -> DType:
+def dtype(value: object) -> DType:
     return value if isinstance(value, DType) else dtype_named(text(value))
 
 
-def integers(value: Any) -> tuple[int, ...]:
+def integers(value: object) -> tuple[int, ...]:
     if not isinstance(value, tuple):
         raise InvalidValueError(f"expected a list of whole numbers, not {show_exact(value)}")
     return tuple(map(to_integer, value))
 
 
-def integer_or_list(value: Any) -> int | tuple[int, ...]:
+def integer_or_list(value: object) -> int | tuple[int, ...]:
     return integers(value) if isinstance(value, tuple) else to_integer(value)
 
 
-def pairs(value: Any) -> tuple[tuple[int, ...], ...]:
+def pairs(value: object) -> tuple[tuple[int, ...], ...]:
     if not isinstance(value, tuple) or any(not isinstance(pair, tuple) or len(pair) != 2 for pair in value):
         raise InvalidValueError(f"expected [[low, high], ...], not {show_exact(value)}")
     return tuple(map(integers, value))
@@ -77,7 +77,7 @@ def optional(read: Reader) -> Reader:
 
 
 def one_of(*choices: str, otherwise: Reader = text) -> Reader:
-    def read(value: Any) -> Any:
+    def read(value: object) -> Any:
         if isinstance(value, str) and value not in choices:
             raise InvalidValueError(f"unknown value {value!r}{did_you_mean(value, choices)}")
         return value if isinstance(value, str) else otherwise(value)

@@ -5,10 +5,12 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from specrun.numerics.exact import to_integer
-from specrun.numerics.formats import INT64, Shape, TensorType
+from specrun.numerics.formats import INT64, Array, Shape, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, REALS, Axis, Expanded, Gradients, Op, common_dtype, require
+from specrun.ops.base import FLOATS, REALS, Axis, Expanded, Gradients, Op, Site, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.reduction import Extreme
 from specrun.ops.sampling import Arguments, Sampler
@@ -17,7 +19,7 @@ from specrun.ops.symbol import Symbol, as_dtype, ops, promoted
 type Statistic = Literal["max", "avg", "indices"]
 
 
-def per_axis(value: Any, rank: int, name: str) -> tuple[Any, ...]:
+def per_axis[Value](value: Value | tuple[Value, ...], rank: int, name: str) -> tuple[Value, ...]:
     """An attribute that is one number for all spatial axes, or a list of one for each."""
     values = value if isinstance(value, tuple) else (value,)
     require(len(values) in (1, rank), f"{name} is one number, or a list of {rank}", "value")
@@ -58,8 +60,8 @@ class FirstMax(Extreme):
     def __init__(self) -> None:
         super().__init__("first_max", "the largest element; NaN wins")
 
-    def value(self, site: Any, x: Any) -> Any:
-        return x.max(-1)
+    def value(self, site: Site, x: Array) -> Array:
+        return np.asarray(x.max(-1))
 
     def decompose(self, x: Symbol, axis: Axis, keepdims: bool) -> Symbol:
         return ops.reshape(ops.gather(x, ops.argmax(x, -1, True), -1), x.shape[:-1])

@@ -96,20 +96,19 @@ class _Linear(Op):
 
 def _division_format(site: Site) -> FloatFormat:
     """ONNX divides in the scale's dtype, and other libraries in that of x. Nobody divides in 8 bits."""
-    x, scale = (operand.dtype for operand in site.operands[:2])
-    form: FloatFormat = (
-        scale.format if scale.bits >= 16 and scale.format.mantissa_bits < x.format.mantissa_bits else x.format
-    )
-    return form
+    formats: list[FloatFormat] = [operand.dtype.format for operand in site.operands[:2] if operand.dtype.bits >= 16]
+    return min(formats, key=lambda form: form.mantissa_bits, default=DTYPES["bfloat16"].format)
 
 
 class Quantize(_Linear):
     continuity = Continuity.JUMPS
     name, summary = "quantize", "x / scale, rounded to nearest even, plus zero_point, and held to the dtype's range"
-    accuracy = "the division may be 2 ULP off, unless the scale is a power of two"
+    accuracy = "the quotient may be 2.5 ULP off, unless the scale is a power of two"
     parameters = (*read.operands("x", "scale", "zero_point"), Parameter("dtype", read.dtype), *_GRANULARITY)
 
-    def infer(self, x: TensorType, scale: TensorType, zero: TensorType, dtype: DType, **granularity: Any) -> TensorType:
+    def infer(
+        self, x: TensorType, scale: TensorType, zero: TensorType, dtype: DType, **granularity: int | None
+    ) -> TensorType:
         common_dtype(FLOATS, x), common_dtype(FLOATS, scale), common_dtype(REALS, zero)
         require(dtype.kind in REALS, f"it cannot quantize to {dtype}", "dtype")
         _check_granularity(x, granularity["axis"], granularity["block"], scale, zero)
@@ -157,7 +156,7 @@ class Dequantize(_Linear):
     accuracy = "the difference and the product are each correctly rounded"
     parameters = (*read.operands("x", "scale", "zero_point"), *_GRANULARITY)
 
-    def infer(self, x: TensorType, scale: TensorType, zero: TensorType, **granularity: Any) -> TensorType:
+    def infer(self, x: TensorType, scale: TensorType, zero: TensorType, **granularity: int | None) -> TensorType:
         common_dtype(REALS, x), common_dtype(REALS, zero)
         _check_granularity(x, granularity["axis"], granularity["block"], scale, zero)
         # A scale of 8 bits, such as float8_e8m0fnu, is no format for results.

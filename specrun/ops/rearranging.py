@@ -1,8 +1,7 @@
 """Flips, rolls, repeats, triangles and the padding modes: ops that only move elements, written in the plain ones."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import Shape, TensorType
@@ -10,8 +9,20 @@ from specrun.ops import parameters as read
 from specrun.ops.base import ANY_KIND, Axis, Expanded, Op, axis_index, axis_indices, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.sampling import Arguments, Sampler
-from specrun.ops.shape import Pad, pad_widths
+from specrun.ops.shape import Pad, Widths, pad_widths
 from specrun.ops.symbol import Symbol, ops, sliced
+
+
+def take_grid(x: Symbol, places: Sequence[Symbol]) -> Symbol:
+    """The elements at every combination of places along the last axes, with a vector of places for each.
+
+    It is one `take`, so its gradient is one sum, whose terms may come in any order.
+    """
+    first = len(x.shape) - len(places)
+    index = places[0]
+    for length, along in zip(x.shape[first + 1 :], places[1:], strict=True):
+        index = ops.reshape(index * length, (*index.shape, 1)) + along
+    return ops.take(ops.reshape(x, (*x.shape[:first], math.prod(x.shape[first:]))), index, -1)
 
 
 class Rearrangement(Expanded):
@@ -141,21 +152,20 @@ class EdgePad(Rearrangement):
         """`source` maps places in and beyond an axis of some length into it, and `widest` limits the padding."""
         self.name, self.summary, self.source, self.widest = name, summary, source, widest
 
-    def infer(self, x: TensorType, widths: Any) -> TensorType:
+    def infer(self, x: TensorType, widths: Widths) -> TensorType:
         widths = pad_widths(widths, x.rank)
-        valid = len(widths) == x.rank and min(map(min, widths), default=0) >= 0
-        require(valid, f"widths is {x.rank} pairs, none negative", "value")
         for size, pair in zip(x.shape, widths, strict=True):
             require(max(pair) <= (size and self.widest(size)), f"an axis of {size} cannot be padded by {max(pair)}")
         return TensorType(x.dtype, tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)))
 
-    def decompose(self, x: Symbol, widths: Any) -> Symbol:
-        for axis, (before, after) in enumerate(pad_widths(widths, len(x.shape))):
+    def decompose(self, x: Symbol, widths: Widths) -> Symbol:
+        places: list[Symbol] = []
+        for size, (before, after) in zip(x.shape, pad_widths(widths, len(x.shape)), strict=True):
             if before or after:
-                x = ops.take(
-                    x, self.source(x.emit("iota", before + x.shape[axis] + after) - before, x.shape[axis]), axis
-                )
-        return x
+                places.append(self.source(x.emit("iota", before + size + after) - before, size))
+            elif places:
+                places.append(x.emit("iota", size))
+        return take_grid(x, places) if places else x
 
     def sample(self, draw: Sampler) -> Arguments:
         x = draw.operand(("float", "int"), (2, 5))

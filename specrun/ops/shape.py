@@ -32,13 +32,15 @@ from specrun.ops.symbol import Symbol, ops, unbroadcast
 
 Index = tuple[Any, ...]
 """Each entry is an integer, None, an ellipsis, or a slice as (start, stop, step), since slices cannot be hashed."""
+type Widths = int | tuple[Shape, ...]
+"""One padding for every side, or a pair for each axis."""
 
 
 def to_python_index(index: Index) -> tuple[Any, ...]:
     return tuple(slice(*entry) if isinstance(entry, tuple) else entry for entry in index)
 
 
-def _as_given(value: Any) -> Any:
+def _as_given[Value](value: Value) -> Value:
     return value
 
 
@@ -66,7 +68,7 @@ class Reshape(Movement):
     name, summary = "reshape", "the same elements in another shape; one size may be −1"
     parameters: tuple[Parameter, ...] = (Parameter("x"), Parameter("shape", read.integers))
 
-    def infer(self, x: TensorType, shape: Any) -> TensorType:
+    def infer(self, x: TensorType, shape: Shape) -> TensorType:
         known = math.prod(size for size in shape if size != -1)
         if shape.count(-1) == 1 and known > 0:
             shape = tuple(x.size // known if size == -1 else size for size in shape)
@@ -152,9 +154,9 @@ class Concat(Movement):
     name, summary, variadic = "concat", "a list of tensors joined along an axis", True
     parameters = (Parameter("tensors"), Parameter("axis", to_integer, 0))
 
-    def infer(self, *operands: TensorType, **attributes: Any) -> TensorType:
+    def infer(self, *operands: TensorType, axis: int) -> TensorType:
         first = operands[0]
-        axis = axis_index(attributes["axis"], first.rank)
+        axis = axis_index(axis, first.rank)
         others = {(x.rank, x.shape[:axis], x.shape[axis + 1 :]) for x in operands}
         require(len(others) == 1, f"the shapes differ along other axes than {axis}")
         shape = (*first.shape[:axis], sum(x.shape[axis] for x in operands), *first.shape[axis + 1 :])
@@ -163,8 +165,8 @@ class Concat(Movement):
     def value(self, site: Site, *operands: Array) -> Array:
         return np.concatenate(operands, site["axis"])
 
-    def backward(self, grad: Symbol, y: Symbol, *operands: Symbol, **attributes: Any) -> Gradients:
-        axis = attributes["axis"] % len(y.shape)
+    def backward(self, grad: Symbol, y: Symbol, *operands: Symbol, axis: int) -> Gradients:
+        axis %= len(y.shape)
         edges = itertools.accumulate((x.shape[axis] for x in operands), initial=0)
         return [ops.slice(grad, (*[(None,) * 3] * axis, (*span, None))) for span in itertools.pairwise(edges)]
 
@@ -175,28 +177,29 @@ class Concat(Movement):
         return {"tensors": (x, *others), "axis": draw.pick(axis, axis - x.rank)}
 
 
-def _widths(value: Any) -> Any:
+def _widths(value: object) -> Widths:
     return read.pairs(value) if isinstance(value, tuple) else to_integer(value)
 
 
-def pad_widths(widths: Any, rank: int) -> tuple[tuple[int, int], ...]:
+def pad_widths(widths: Widths, rank: int) -> tuple[Shape, ...]:
     """A pair for each axis."""
-    return widths if isinstance(widths, tuple) else ((widths, widths),) * rank
+    pairs = widths if isinstance(widths, tuple) else ((widths, widths),) * rank
+    valid = len(pairs) == rank and min(map(min, pairs), default=0) >= 0
+    require(valid, f"widths is {rank} pairs, none negative", "value")
+    return pairs
 
 
 class Pad(Movement):
     name, summary = "pad", "x with `value` before and after each axis; widths are [[before, after], ...] or one number"
     parameters = (Parameter("x"), Parameter("widths", _widths), Parameter("value", default=0))
 
-    def infer(self, x: TensorType, value: TensorType, widths: Any) -> TensorType:
+    def infer(self, x: TensorType, value: TensorType, widths: Widths) -> TensorType:
         widths = pad_widths(widths, x.rank)
-        valid = len(widths) == x.rank and min(map(min, widths), default=0) >= 0
-        require(valid, f"widths is {x.rank} pairs, none negative", "value")
         require(not value.shape, "the value is a scalar")
         return TensorType(common_dtype(ANY_KIND, x, value), tuple(n + sum(pair) for n, pair in zip(x.shape, widths)))
 
     @staticmethod
-    def _inside(shape: Shape, widths: Any) -> Index:
+    def _inside(shape: Shape, widths: Widths) -> Index:
         return tuple((low, low + size, None) for size, (low, _) in zip(shape, pad_widths(widths, len(shape))))
 
     def value(self, site: Site, x: Array, value: Array) -> Array:
@@ -204,7 +207,7 @@ class Pad(Movement):
         padded[to_python_index(self._inside(x.shape, site["widths"]))] = x
         return padded
 
-    def backward(self, grad: Symbol, y: Symbol, x: Symbol, value: Symbol, widths: Any) -> Gradients:
+    def backward(self, grad: Symbol, y: Symbol, x: Symbol, value: Symbol, widths: Widths) -> Gradients:
         inside = self._inside(x.shape, widths)
         by_x = ops.slice(grad, inside)
         return by_x, ops.sum(grad - ops.unslice(by_x, inside, y.shape))

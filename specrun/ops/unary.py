@@ -7,35 +7,41 @@ from typing import Any
 import numpy as np
 
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import Array
-from specrun.ops.base import INEXACT, NUMBERS, REALS, Gradients, Op
+from specrun.numerics.formats import Array, DType
+from specrun.ops.base import INEXACT, NUMBERS, REALS, Gradients, Op, Site
 from specrun.ops.elementwise import ZEROS, Elementwise
 from specrun.ops.properties import Continuity
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
 
+type _Function = Callable[[Array], Array]
+type _Gradient = Callable[[Symbol, Symbol, Symbol], Symbol]
+"""From the result's gradient, the result and the operand."""
 
-def special(name: str) -> Callable[[Array], Any]:
+
+def special(name: str) -> _Function:
     """One of SciPy's special functions, imported on first use because the import is slow."""
 
-    def function(x: Array) -> Any:
+    def function(x: Array) -> Array:
         import scipy.special
 
-        return getattr(scipy.special, name)(x)
+        return np.asarray(getattr(scipy.special, name)(x))
 
     return function
 
 
-def _elementary(name: str, summary: str, function: Any, ulps: int, gradient: Any, **more: Any) -> Elementwise:
+def _elementary(
+    name: str, summary: str, function: _Function, ulps: int, gradient: _Gradient, **more: Any
+) -> Elementwise:
     return Elementwise(name, summary, function, gradient, ulps, **{"formula": name, "kinds": INEXACT, **more})
 
 
-def _logarithm(name: str, summary: str, ulps: int, gradient: Any, edge: float = 0.0) -> Elementwise:
+def _logarithm(name: str, summary: str, ulps: int, gradient: _Gradient, edge: float = 0.0) -> Elementwise:
     return _elementary(
         name, summary, getattr(np, name), ulps, gradient, turns=(edge,), complex_scale=lambda y, x: 1 + np.abs(y)
     )
 
 
-def _to_integer(name: str, summary: str, function: Callable[[Array], Array]) -> Elementwise:
+def _to_integer(name: str, summary: str, function: _Function) -> Elementwise:
     return Elementwise(
         name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, kinds=REALS, continuity=Continuity.JUMPS
     )
@@ -60,17 +66,17 @@ def _spans_a_pole(x: Estimate) -> Array:
 class _NotHolomorphic(Elementwise):
     """`gradient` is already in PyTorch's convention."""
 
-    def backward(self, grad: Symbol, result: Symbol, *operands: Any, **attributes: Any) -> Gradients:
+    def backward(self, grad: Symbol, result: Symbol, *operands: Symbol, **attributes: Any) -> Gradients:
         assert self.gradient is not None
         return [self.gradient(as_dtype(grad, operands[0].dtype), result, *operands)]
 
 
 class _Abs(_NotHolomorphic):
-    def bound(self, site: Any, *given: Any) -> Estimate:
+    def bound(self, site: Site, *given: Any) -> Estimate:
         return _COMPLEX_ABS.bound(site, *given) if given[0].dtype.kind == "complex" else super().bound(site, *given)
 
 
-def _abs_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
+def _abs_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol:
     return (
         g * ops.sign(x)
         if x.dtype.kind == "complex"
@@ -78,18 +84,18 @@ def _abs_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
     )
 
 
-def _sign_gradient(g: Symbol, y: Symbol, x: Symbol) -> Any:
+def _sign_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol | None:
     if x.dtype.kind != "complex":
         return None
     return (g - y * as_dtype(ops.real(g * conjugate(y)), x.dtype)) / as_dtype(ops.abs(x), x.dtype)
 
 
 class _Sign(_NotHolomorphic):
-    def bound(self, site: Any, *given: Any) -> Estimate:
+    def bound(self, site: Site, *given: Any) -> Estimate:
         return _COMPLEX_SIGN.bound(site, *given) if site.dtype.kind == "complex" else super().bound(site, *given)
 
 
-def _real_dtype(dtype: Any) -> Any:
+def _real_dtype(dtype: DType) -> DType:
     return dtype.real
 
 

@@ -177,6 +177,12 @@ class _Writer(Evaluator):
     def on_Name(self, node: ast.Name) -> Any:
         return self.values[node.id] if node.id in self.values else super().on_Name(node)
 
+    def on_Attribute(self, node: ast.Attribute) -> Any:
+        if node.attr not in ("shape", "dtype"):
+            return super().on_Attribute(node)
+        x = self.tensor(self.value(node.value))
+        return x.shape if node.attr == "shape" else x.dtype.name
+
     def signed(self, value: Any, *, negative: bool) -> Any:
         if not self._is_tensor(value):
             return super().signed(value, negative=negative)

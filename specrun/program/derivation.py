@@ -53,6 +53,10 @@ def decomposed(program: Program, wanted: Callable[[Step], bool]) -> Program:
     return rewritten(program, rule)
 
 
+def _has_gradient_rule(step: Step) -> bool:
+    return step.body is None and type(OPS[step.op]).backward is not Expanded.backward
+
+
 @lru_cache(maxsize=256)
 def gradient_program(program: Program, wrt: tuple[int, ...]) -> Program:
     """From the inputs and the cotangent of the one output, the gradients by the inputs at these positions."""
@@ -61,7 +65,7 @@ def gradient_program(program: Program, wrt: tuple[int, ...]) -> Program:
     varying = {builder.inputs[position] for position in wrt}
 
     def record(step: Step, operands: list[Any]) -> list[Symbol]:
-        if (inner := meaning(step)) is not None:
+        if (inner := meaning(step)) is not None and not _has_gradient_rule(step):
             return inner.walk(operands, record)
         results = builder.replay(step, operands)
         if varying.intersection(operands) and any(result.dtype.inexact for result in results):

@@ -50,6 +50,14 @@ tests:
     matrix: {op: [flash_attention]}
     compute: dq, dbias = vjp(flash_attention(q, k, v, bias=bias), [q, bias], dy)
 
+  - name: gradient_of_the_logsumexp
+    matrix: {op: [flash_attention_lse]}
+    inputs:
+      dlse: {dtype: float32, shape: [2, 4, 19], random: *normal}
+    compute: |
+      _, lse = flash_attention_lse(q, k, v, causal=true)
+      dq, dk = vjp(lse, [q, k], dlse)
+
   - name: turned
     matrix:
       op: [rotary_embedding]

@@ -55,14 +55,20 @@ tests:
       k: {dtype: $dtype, shape: $size.kv, linspace: [-0.5, 0.5, 17600]}
 
   - name: attention_low_scores
-    description: Every score is −16,384, so a mask that stands for −∞ with −10,000 lets the masked keys win.
+    description: >-
+      Every score is −16,384, so a mask that stands for −∞ with −10,000 lets the masked keys win. Each query sees one
+      key, since 16 bits cannot tell such scores apart.
     matrix:
       dtype: [float16, bfloat16, float32]
-      size: {small: {q: [1, 1, 19, 16], kv: [1, 1, 19, 16]}}
+      size: {small: {q: [1, 4, 1, 16], kv: [1, 4, 19, 16]}}
+      form: {causal: "attention(q, k, v, causal=true, scale=1)", mask: "attention(q, k, v, mask, scale=1)"}
     inputs:
       q: {dtype: $dtype, shape: $size.q, fill: 32}
       k: {dtype: $dtype, shape: $size.kv, fill: -32}
-    compute: attention(q, k, v, causal=true, scale=1)
+      mask: {dtype: bool, shape: [1, 19], fill: false, put: {7: true}}
+    compute: $form
+    expect:
+      - close: {rtol: 8 * eps($dtype)}
 
   - name: attention_gradient_tiles
     matrix:

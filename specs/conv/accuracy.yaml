@@ -90,6 +90,15 @@ tests:
       op: [conv2d]
     compute: dx, dw = vjp(conv2d(x, w, padding=SAME), [x, w], grad)
 
+  - name: gradient_of_other_ranks
+    matrix:
+      op: [conv1d, conv3d]
+      form:
+        line: {x: [2, 33, 5], w: [4, 5, 7], y: [2, 17, 7]}
+        volume: {x: [2, 5, 6, 7, 5], w: [3, 2, 3, 5, 7], y: [2, 3, 3, 4, 7]}
+    exclude: ($form == line) != ($op == conv1d)
+    compute: dx, dw = vjp($op(x, w, strides=2, padding=SAME), [x, w], grad)
+
   - name: real_sizes
     description: The stem of a residual network, a layer deep within one, and the patches of a vision transformer.
     matrix:

@@ -61,6 +61,19 @@ tests:
       x: {dtype: float32, shape: [20, 40], random: {normal: [0, 3]}}
     compute: block_quantize(x, scale, $dtype, block=[8, 16])
 
+  - name: block_quantize_16_bits
+    matrix: {<<: *rectangles, source: [float16, bfloat16]}
+    inputs:
+      x: {dtype: $source, shape: [20, 40], random: {normal: [0, 3]}}
+    compute: block_quantize(x, scale, $dtype, block=[8, 16])
+
+  - name: block_dequantize_to_16_bits
+    matrix: {<<: *rectangles, result: [float16, bfloat16]}
+    inputs:
+      x: {dtype: $dtype, shape: [20, 40], random: {uniform: [-100, 100]}}
+      scale: {dtype: $result, shape: $grain.shape, random: {uniform: [0.02, 0.2]}}
+    compute: block_dequantize(x, scale, block=[8, 16])
+
   - name: block_dequantize
     matrix: *rectangles
     inputs:

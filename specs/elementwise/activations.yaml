@@ -62,3 +62,10 @@ tests:
     inputs:
       weight: {dtype: $dtype, shape: [6, 34], random: {uniform: $weights}, put: {0: 0, 1: 1, 2: 0.5}}
     compute: lerp(x, dy, weight)
+
+  - name: gradient_between
+    matrix: {op: [lerp]}
+    inputs:
+      end: {dtype: $dtype, shape: [6, 34], random: *normal}
+      weight: {dtype: $dtype, shape: [6, 34], random: {uniform: [0, 1]}}
+    compute: dx, dend, dweight = vjp(lerp(x, end, weight), [x, end, weight], dy)

@@ -77,6 +77,16 @@ tests:
       dz: {dtype: $dtype, shape: *shape, random: {normal: [0, 1]}}
     compute: dx, dy = vjp($op(x, y), [x, y], dz)
 
+  - name: gradient_between_jumps
+    description: No quotient is near a whole number.
+    matrix:
+      op: [copysign, fmod, remainder]
+    inputs:
+      x: {dtype: $dtype, values: "[0.75, 4.5, 8.25] * 6", both_signs: true}
+      y: {dtype: $dtype, values: "[1.75, -2] * 18"}
+      dz: {dtype: $dtype, shape: [36], random: {normal: [0, 1]}}
+    compute: dx, dy = vjp($op(x, y), [x, y], dz)
+
   - name: midpoints
     description: Exact results that lie on a tie, or just beside one.
     matrix:

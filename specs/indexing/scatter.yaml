@@ -88,7 +88,7 @@ tests:
     compute: scatter_reduce(x, index, src, axis=$axis, reduce=$reduce)
 
   - name: reduced_gradient
-    matrix: {op: [scatter_reduce], dtype: [float32, float64], reduce: [sum, mean, prod, amax], axis: [1]}
+    matrix: {op: [scatter_reduce], reduce: [sum, mean, prod, amax], axis: [1]}
     inputs:
       x: {dtype: $dtype, shape: [17, 17], random: &around_one {uniform: [0.5, 2]}}
       src: {dtype: $dtype, shape: [17, 17], random: *around_one}
@@ -118,3 +118,25 @@ tests:
       x: {dtype: $dtype, shape: [17, 17], random: *normal, put: {0: nan, 1: nan, 2: inf, 3: inf}}
       mask: {dtype: bool, shape: $mask, random: {integers: [0, 1]}, put: {0: true, 1: false, 2: true, 3: false}}
     compute: masked_fill(x, mask, $value)
+
+  - name: gradient_of_the_mask
+    matrix: {op: [masked_fill], axis: [0]}
+    inputs:
+      mask: {dtype: bool, shape: [17], random: {integers: [0, 1]}, put: {0: true, 1: false}}
+    compute: vjp(masked_fill(x, mask, -inf), [x], dy)
+
+  - name: gradient_of_coordinates
+    matrix: {op: [index_put], axis: [0], accumulate: [false, true]}
+    inputs:
+      index: {dtype: int64, shape: [5, 1], values: [3, -1, 0, 9, -13]}
+      src: {dtype: $dtype, shape: [5, 17], random: *whole}
+    compute: dx, dsrc = vjp(index_put(x, index, src, accumulate=$accumulate), [x, src], dy)
+
+  - name: added_at_repeated_coordinates
+    description: Each place gets about twenty terms, whose partial sums may be kept in the dtype.
+    matrix: {op: [index_put], axis: [0]}
+    inputs:
+      x: {dtype: $dtype, shape: [17, 17], random: *normal}
+      index: {dtype: int64, shape: [340, 1], random: {integers: [-17, 16]}}
+      src: {dtype: $dtype, shape: [340, 17], random: *normal}
+    compute: index_put(x, index, src, accumulate=true)

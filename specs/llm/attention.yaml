@@ -4,21 +4,24 @@ define:
   # x is [token, head, feature]. A row of the cache holds a position's cosines, then its sines.
   apply_rope(x, positions, cache, interleaved): |
     rows = cache[positions]
-    return rotary_embedding(x, rows[:, none, :32], rows[:, none, 32:], interleaved)
-  # The cache is [page, slot, head, feature], with pages of 16 slots. Each token goes to page · 16 + slot.
+    pairs = cache.shape[1] // 2
+    return rotary_embedding(x, rows[:, none, :pairs], rows[:, none, pairs:], interleaved)
+  # The cache is [page, slot, head, feature]. The slots are numbered through all pages.
   write_kv_cache(cache, tokens, slots): |
-    places = stack([slots // 16, slots % 16], axis=-1)
+    page = cache.shape[1]
+    places = stack([slots // page, slots % page], axis=-1)
     return index_put(cache, places, tokens)
   # q is [sequence, head, feature]; a row of the table lists a sequence's pages.
   paged_attention(q, key_cache, value_cache, table, lengths): |
-    k = transpose(reshape(key_cache[table], [3, -1, 2, 64]), [0, 2, 1, 3])
-    v = transpose(reshape(value_cache[table], [3, -1, 2, 64]), [0, 2, 1, 3])
+    joined = [q.shape[0], -1] + key_cache.shape[2:]
+    k = transpose(reshape(key_cache[table], joined), [0, 2, 1, 3])
+    v = transpose(reshape(value_cache[table], joined), [0, 2, 1, 3])
     return flash_attention(q[:, :, none], k, v, key_lengths=lengths)[:, :, 0]
   # Joins the attention over two sets of keys, from each part's result and logsumexp.
   merge_attention_states(a, a_lse, b, b_lse): |
     lse = logaddexp(a_lse, b_lse)
     y = may_cast(a, float32) * exp(a_lse - lse)[..., none] + may_cast(b, float32) * exp(b_lse - lse)[..., none]
-    return may_cast(y, $dtype), lse
+    return may_cast(y, a.dtype), lse
 defaults:
   matrix:
     dtype: [float16, bfloat16]

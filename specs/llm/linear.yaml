@@ -5,21 +5,23 @@ define:
     wide = cast(x, float32)
     scale = max(abs(wide), axis=1) / 127
     return quantize(wide, scale, 0, int8, axis=0), scale
-  # Eight weights along K are packed into each int32, and each group of 128 has a scale and a zero point.
+  # Eight weights along K are packed into each int32, and each group of weights has a scale and a zero point.
   w4a16_linear(x, packed, scales, zeros): |
-    weights = (unpack(packed, uint4, $dtype, axis=0) - repeat(zeros, 128, axis=0)) * repeat(scales, 128, axis=0)
+    group = x.shape[-1] // scales.shape[0]
+    weights = (unpack(packed, uint4, x.dtype, axis=0) - repeat(zeros, group, axis=0)) * repeat(scales, group, axis=0)
     return x @ weights
   w8a8_linear(x, weights, x_scale, weight_scale, bias): |
     product = may_cast(cast(matmul(x, weights, out_dtype=int32), float64), float32)
-    return may_cast(product * x_scale[:, none] * weight_scale, $dtype) + bias
+    return may_cast(product * x_scale[:, none] * weight_scale, bias.dtype) + bias
   topk_softmax(logits, k): |
     weights, experts = topk(softmax(cast(logits, float32)), k)
     return weights / sum(weights, -1, true), experts
   # up is [expert, 2 · inner, hidden] with the gate first, and down is [expert, hidden, inner].
   fused_experts(x, up, down, weights, experts): |
     both = einsum("th,tkih->tki", x, up[experts])
-    y = einsum("tki,tkhi->tkh", silu(both[..., :32]) * both[..., 32:], down[experts])
-    return sum(y * may_cast(weights, $dtype)[..., none], axis=1)
+    inner = down.shape[2]
+    y = einsum("tki,tkhi->tkh", silu(both[..., :inner]) * both[..., inner:], down[experts])
+    return sum(y * may_cast(weights, x.dtype)[..., none], axis=1)
   linear_cross_entropy(x, weights, target): |
     logits = matmul(x, weights, transpose_b=true)
     return cross_entropy(may_cast(logits, float32), target, reduction="none")

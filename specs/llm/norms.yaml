@@ -10,9 +10,15 @@ define:
     y = layer_norm(total, weight, bias, epsilon)
     return y, total
   gemma_rms_norm(x, weight, epsilon): rms_norm(x, weight + 1, epsilon)
-  silu_and_mul(x, width): silu(x[..., :width]) * x[..., width:]
-  gelu_and_mul(x, width): gelu(x[..., :width]) * x[..., width:]
-  gelu_tanh_and_mul(x, width): gelu(x[..., :width], approximate=true) * x[..., width:]
+  silu_and_mul(x): |
+    half = x.shape[-1] // 2
+    return silu(x[..., :half]) * x[..., half:]
+  gelu_and_mul(x): |
+    half = x.shape[-1] // 2
+    return gelu(x[..., :half]) * x[..., half:]
+  gelu_tanh_and_mul(x): |
+    half = x.shape[-1] // 2
+    return gelu(x[..., :half], approximate=true) * x[..., half:]
 defaults:
   matrix:
     dtype: [float16, bfloat16]
@@ -41,8 +47,8 @@ tests:
 
   - name: gated
     matrix: {op: [silu_and_mul, gelu_and_mul, gelu_tanh_and_mul]}
-    compute: $op(x, $size[1] // 2)
+    compute: $op(x)
 
   - name: gated_gradient
     matrix: {op: [silu_and_mul], size: [[33, 776]]}
-    compute: vjp($op(x, 388), [x], dy[:, :388])
+    compute: vjp($op(x), [x], dy[:, :388])

@@ -26,7 +26,6 @@ tests:
         matrix: {shape: [17, 8], axis: 1, features: [8]}
         one_feature: {shape: [7, 1, 9], axis: 1, features: [1]}
         long: {shape: [4, 2, 33, 33], axis: 1, features: [2]}
-    exclude: $op == batch_norm_grad and $dtype == bfloat16 and $form == long  # Too little of such a sum is certain.
 
   - name: layout
     description: Axes of size 1 make one array count as stored in several ways.
@@ -75,4 +74,11 @@ tests:
       op: [batch_norm_training]
     compute: |
       y, _, _ = batch_norm_training(x, scale, offset, 1e-3, $form.axis)
+      dx, dscale, doffset = vjp(y, [x, scale, offset], grad)
+
+  - name: gradient_in_inference
+    matrix:
+      op: [batch_norm_inference]
+    compute: |
+      y = batch_norm_inference(x, scale, offset, mean, var, 1e-3, $form.axis)
       dx, dscale, doffset = vjp(y, [x, scale, offset], grad)

@@ -74,3 +74,17 @@ tests:
       x: {dtype: $dtype, shape: [2, 5, 11, 14], random: {integers: [0, 9]}}
       dy: {dtype: $dtype, shape: [2, 5, 6, 7], random: {integers: [-4, 4]}}
     compute: vjp($op(x, 3, 2, 1) if $op in [max_pool2d, avg_pool2d] else $op(x, [6, 7]), [x], dy)
+
+  - name: gradient_of_other_ranks
+    description: The windows overlap, so an element's gradient is a sum, which a kernel may keep in the dtype.
+    matrix:
+      op: [max_pool1d, avg_pool1d, adaptive_max_pool1d, adaptive_avg_pool1d,
+           max_pool3d, avg_pool3d, adaptive_max_pool3d, adaptive_avg_pool3d]
+      dtype: [float16, bfloat16, float32]
+      rank: ["1 if $op in [max_pool1d, avg_pool1d, adaptive_max_pool1d, adaptive_avg_pool1d] else 3"]
+    inputs:
+      x: {dtype: $dtype, shape: "[2, 3] + [7] * $rank", random: *normal}
+      dy: {dtype: $dtype, shape: "[2, 3] + [5] * $rank", random: *normal}
+    compute: |
+      y = $op(x, 3, 1) if $op in [max_pool1d, avg_pool1d, max_pool3d, avg_pool3d] else $op(x, 5)
+      dx = vjp(y, [x], dy)

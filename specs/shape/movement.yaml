@@ -29,7 +29,7 @@ tests:
 
   - name: gradient
     matrix:
-      dtype: [float32]
+      dtype: [float16, bfloat16, float32]
     inputs:
       x: &floats {dtype: $dtype, shape: [3, 1, 5, 7], random: {normal: [0, 1]}}
       y: *floats

@@ -36,9 +36,17 @@ tests:
     compute: $op(x)
 
   - name: gradient
-    matrix: {dtype: [float32]}
+    matrix: {dtype: [bfloat16, float32]}
     inputs:
       x: &floats {dtype: $dtype, shape: [1, 2, 5, 5], random: {normal: [0, 1]}}
       y: *floats
     expect:
       - gradient: {wrt: [x]}
+
+  - name: gradient_of_padding
+    description: An element near a corner gets the gradients of several of its copies.
+    matrix: {op: [reflection_pad, replication_pad, circular_pad], dtype: [float16, bfloat16, float32]}
+    inputs:
+      x: {dtype: $dtype, shape: [2, 9, 5, 5], random: {normal: [0, 1]}}
+      dy: {dtype: $dtype, shape: [2, 9, 10, 11], random: {normal: [0, 1]}}
+    compute: vjp($op(x, [[0, 0], [0, 0], [3, 2], [2, 4]]), [x], dy)
