@@ -11,7 +11,7 @@ from specrun.numerics.formats import FLOAT32, FLOAT64, Array, DType, TensorType
 from specrun.numerics.modes import working_format
 from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Gradients, Op, Site, common_dtype, with_dtype
+from specrun.ops.base import FLOATS, Expanded, Gradients, Op, Site, common_dtype, with_dtype
 from specrun.ops.parameters import Parameter
 from specrun.ops.sampling import Arguments, Sampler
 from specrun.ops.symbol import Symbol, as_dtype, ops
@@ -127,4 +127,20 @@ class MayCancel(Op):
         return grad, None
 
 
-OPS: list[Op] = [MayCast(), MayRound(), MayCancel()]
+class MayRoundGradient(Expanded):
+    name, family, public, elementwise = "may_round_gradient", "conversion", False, True
+    summary = "x, whose gradient a kernel may round three times"
+    parameters = read.operands("x")
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def decompose(self, x: Symbol) -> Symbol:
+        return x
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol) -> Gradients:
+        """The usual gradient of a product multiplies by the result, perhaps adds, and divides by the factor."""
+        return [ops.may_round(ops.may_round(ops.may_round(grad)))]
+
+
+OPS: list[Op] = [MayCast(), MayRound(), MayCancel(), MayRoundGradient()]

@@ -6,7 +6,7 @@ from typing import Any
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT32, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, REALS, Expanded, Gradients, Op, axis_index, broadcasts_to, common_dtype, require
+from specrun.ops.base import FLOATS, REALS, Expanded, Op, axis_index, broadcasts_to, common_dtype, require
 from specrun.ops.normalisation import check_parameters, plain_affine
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.sampling import FINITE, Arguments, Domain, Drawn, Sampler
@@ -87,22 +87,6 @@ class RotaryEmbedding(Expanded):
         return {"x": x, "cos": table, "sin": table, "interleaved": draw.flag()}
 
 
-class MayRoundGradient(Expanded):
-    name, family, public, elementwise = "may_round_gradient", "conversion", False, True
-    summary = "x, whose gradient a kernel may round three times"
-    parameters = read.operands("x")
-
-    def infer(self, x: TensorType) -> TensorType:
-        return x
-
-    def decompose(self, x: Symbol) -> Symbol:
-        return x
-
-    def backward(self, grad: Symbol, result: Symbol, x: Symbol) -> Gradients:
-        """The usual gradient of `cumprod` takes a product with the result, a running sum, and a division by x."""
-        return [ops.may_round(ops.may_round(ops.may_round(grad)))]
-
-
 class RunningProduct(Expanded):
     name, family, summary = "cumprod", "reduction", "running products along an axis"
     parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
@@ -129,4 +113,4 @@ class RunningProduct(Expanded):
         return {"x": x.like(domain=Domain(1 - reach, 1 + reach)) if x.dtype.inexact else x, "axis": axis}
 
 
-OPS: list[Op] = [GroupNorm(), InstanceNorm(), RotaryEmbedding(), RunningProduct(), MayRoundGradient()]
+OPS: list[Op] = [GroupNorm(), InstanceNorm(), RotaryEmbedding(), RunningProduct()]

@@ -37,6 +37,8 @@ class ScatterReduce(Expanded, Write):
         neutral = {"prod": 1, "amax": least, "amin": most}.get(reduce, 0)
         start = x if include_self else ops.scatter(x, index, neutral, axis)
         result: Symbol = x.emit(_REDUCTIONS[reduce], start, index, src, axis)
+        if reduce == "prod" and x.dtype.inexact:
+            return ops.may_round_gradient(result)
         if reduce != "mean":
             return result
         writers = ops.scatter_add(zeros_like(x, INT64), index, 1, axis)

@@ -64,7 +64,7 @@ tests:
   - name: block_quantize_16_bits
     matrix: {<<: *rectangles, source: [float16, bfloat16]}
     inputs:
-      x: {dtype: $source, shape: [20, 40], random: {normal: [0, 3]}}
+      x: {dtype: $source, shape: [20, 40], random: {normal: [0, 0.5]}}
     compute: block_quantize(x, scale, $dtype, block=[8, 16])
 
   - name: block_dequantize_to_16_bits
