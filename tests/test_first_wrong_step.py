@@ -87,7 +87,8 @@ class Wide(Counting):
 
 def test_the_wrong_step_is_named_and_no_other():
     result = searched(LAYERS, kernels(exp=skewed(np.exp)), each_step=True)
-    assert " = exp(" in result.first_wrong_step
+    assert result.first_wrong_step == "t3 = exp(t2)"
+    assert result.steps["listing"][4]["text"] == "g = add(t3, x)"
     assert result.steps["wrong"] == [result.first_wrong_step]
     assert f"first wrong step: {result.first_wrong_step}  (step 4 of 7)" in result.message
     assert [row["number"] for row in result.steps["listing"] if row["wrong"]] == [4]
@@ -160,7 +161,14 @@ def test_a_definition_is_opened_unless_a_kernel_stands_for_it():
     top = "define:\n  soft(x): log(1 + exp(x))"
     assert searched(spec, kernels(exp=skewed(np.exp)), top).suspects == ("exp",)
     whole = searched(spec, kernels(soft=skewed(lambda x: np.log1p(np.exp(x)))), top)
-    assert whole.first_wrong_step.endswith(" = soft(x)")
+    assert whole.first_wrong_step == "t1 = soft(x)"
+
+
+def test_kernels_that_work_in_place_raise_no_alarm():
+    spec = (
+        "inputs:\n  x: {dtype: float32, shape: [8], random: {normal: [0, 1]}, in_place: true}\ncompute: tanh(tanh(x))"
+    )
+    assert searched(spec, kernels(tanh=lambda x: np.tanh(x, out=x)), each_step=True).outcome == "passed"
 
 
 def test_a_wrong_gradient_is_traced_to_the_op_whose_backward_is_wrong():
@@ -221,7 +229,9 @@ def test_a_node_of_several_steps_is_blamed_whole_and_by_its_name():
     nodes = iter([Node("/a/Dense", "Dense")] * 2 + [Node("/b/Gate", "Gate")] * 4 + [Node("/c/Head", "Head")] * 2)
     tensors = iter(["", "a.out", "", "", "", "b.out", "", "y"])
     steps = tuple(step._replace(node=next(nodes), tensors=(next(tensors),)) for step in case.program.steps)
-    result = searched(case._replace(program=case.program._replace(steps=steps)), kernels(exp=skewed(np.exp)))
+    result = searched(
+        case._replace(program=case.program._replace(steps=steps), value_names=()), kernels(exp=skewed(np.exp))
+    )
     assert result.first_wrong_step == "/b/Gate"
     assert "(Gate, node 2 of 3)" in result.message
     assert result.steps["listing"][1]["text"] == "b.out = Gate(x, a.out)"

@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from results_support import SPELT_OUT, hostile_run, result, run_of
-from support import cli, kernels, run_one
+from support import cli, kernels, run_one, write_spec
 
 from specrun.report.html import write_html
 from specrun.report.merging import read_merged
@@ -277,6 +277,22 @@ def test_sharpness_inconclusive_cases_and_declared_traits(show):
     expect(page.locator("#sharpness tbody tr")).to_contain_text([re.compile("0.031.*blunt.*constant"), "2.4e-7"])
     page.locator("#sharpness a").first.click()
     expect(page.locator("#detail")).to_contain_text("a relative error of 0.031")
+
+
+def test_the_first_wrong_step_is_shown_within_its_program_and_takes_the_blame(show, tmp_path):
+    spec = "inputs: {x: {dtype: float32, values: [0.25, 0.5]}}\ncompute: |\n  doubled = add(x, x)\n  tanh(doubled) * x"
+    source = "backend = specrun.Kernels()\nbackend.op('add')(lambda a, b: a + 2 * b)\nbackend.op('tanh')(lambda x: np.tanh(x))"
+    (tmp_path / "k.py").write_text(f"import numpy as np, specrun\n{source}")
+    cli(write_spec(tmp_path, spec), "--backend=k.py", "--in-process", "--results=r.jsonl", cwd=tmp_path)
+    page = show(read_merged([tmp_path / "r.jsonl"]))
+    expect(page.locator(".matrix tr:has(button.failed) th")).to_have_text(["add"])
+    expect(page.locator("#failures")).to_contain_text("First wrong step: doubled = add(x, x)")
+    page.locator("#failures a").click()
+    expect(page.locator(".steps code")).to_have_text(
+        ["doubled = add(x, x)", "t1 = tanh(doubled)", "result = multiply(t1, x)"]
+    )
+    expect(page.locator(".steps .failed code")).to_have_text("doubled = add(x, x)")
+    expect(page.locator("#detail")).to_contain_text("accurate of doubled: 2 of 2 elements")
 
 
 def test_a_hunt_shows_its_findings_and_coverage(show, tmp_path):

@@ -117,6 +117,10 @@ def write_printed(deliverable: Printed, path: Path) -> Path:
     for name, values in deliverable.files.items():
         with writing_to(path.with_name(name)):
             np.save(path.with_name(name), values)
+    if deliverable.model:
+        name, write = deliverable.model
+        with writing_to(path.with_name(name)):
+            write(path.with_name(name))
     with replacing(path) as stream:
         stream.write(deliverable.text)
     return path

@@ -122,7 +122,7 @@ class Builder:
         chosen = {x.slot for x in wrt}
         varying, captured = set(chosen), {} if output.slot in chosen else {output.slot: None}
         independent = len(chosen) == len(wrt)
-        for step, results in self._needed([output.slot], ()):
+        for step, results in self.needed([output.slot], ()):
             if varying.intersection(step.operands):
                 independent = independent and chosen.isdisjoint(results)
                 varying.update(results)
@@ -132,7 +132,8 @@ class Builder:
         body = self.finish({"y": output}, {f"x{i}": x for i, x in enumerate(inputs)})
         return self.add(VJP, [*inputs, cotangent], body=body, results=[x.type for x in wrt])
 
-    def _needed(self, outputs: Sequence[int], given: Sequence[int]) -> list[tuple[Step, range]]:
+    def needed(self, outputs: Sequence[int], given: Sequence[int]) -> list[tuple[Step, range]]:
+        """The steps that lead from the given slots to the outputs, each with the slots of its results."""
         live, needed = set(outputs).difference(given), []
         for step, results in reversed(self.steps):
             if not live.isdisjoint(results):
@@ -146,7 +147,7 @@ class Builder:
         given = [x.slot for x in inputs.values()]
         renumbered = {slot: i for i, slot in enumerate(given)}
         steps, count = [], len(given)
-        for step, results in self._needed([x.slot for x in outputs.values()], given):
+        for step, results in self.needed([x.slot for x in outputs.values()], given):
             operands = tuple(None if slot is None else renumbered[slot] for slot in step.operands)
             steps.append(step if operands == step.operands else step._replace(operands=operands))
             for slot in results:
@@ -158,7 +159,7 @@ class Builder:
 
     def used_inputs(self, outputs: Mapping[str, Symbol]) -> dict[str, Symbol]:
         slots = [x.slot for x in outputs.values()]
-        used = {*slots, *(slot for step, _ in self._needed(slots, ()) for slot in step.operands)}
+        used = {*slots, *(slot for step, _ in self.needed(slots, ()) for slot in step.operands)}
         return {name: x for name, x in zip(self.names, self.inputs) if x.slot in used}
 
 

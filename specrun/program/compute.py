@@ -40,9 +40,18 @@ class Computation:
     rejection: RejectedError | None = None
 
     def program(self, outputs: Sequence[str] = ()) -> Program:
-        chosen = {name: self.values[name] for name in (self.defaults if self.rejection else outputs or self.defaults)}
+        chosen = self._chosen(outputs)
         program = self.builder.finish(chosen, self.builder.used_inputs(chosen))
         return program._replace(rejection=(self.rejection.kind, str(self.rejection))) if self.rejection else program
+
+    def names(self, outputs: Sequence[str] = ()) -> tuple[str, ...]:
+        """For each result of each step of `program`, the name that was assigned to it, or ""."""
+        assigned = {symbol.slot: name for name, symbol in self.values.items()}
+        steps = self.builder.needed([symbol.slot for symbol in self._chosen(outputs).values()], ())
+        return tuple(assigned.get(slot, "") for _, results in steps for slot in results)
+
+    def _chosen(self, outputs: Sequence[str]) -> dict[str, Symbol]:
+        return {name: self.values[name] for name in (self.defaults if self.rejection else outputs or self.defaults)}
 
 
 def read_compute(

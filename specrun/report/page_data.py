@@ -58,6 +58,7 @@ def page_data(run: Run) -> dict[str, Any]:
         "dtype": [texts[result.dtype] for result in results],
         "message": [texts[message(result)] for result in results],
         "cause": [texts[shortened(cause_of(x), _MOST_IN_A_CAUSE) if x.is_wrong else ""] for x in results],
+        "step": [texts[shortened(x.first_wrong_step or "", _MOST_IN_A_CAUSE)] for x in results],
         "known": [texts[result.known_failure or ""] for result in results],
         "note": [texts["; ".join(result.notes)] for result in results],
         "rerun": [texts[result.rerun or ""] for result in results],
@@ -68,6 +69,7 @@ def page_data(run: Run) -> dict[str, Any]:
     }
     details = {
         positions[key]: {"source": texts[x.source or ""], "gist": texts[_gist(x)], "checks": _compared_checks(x)}
+        | ({"steps": _printable(x.steps)} if x.first_wrong_step else {})
         for key, x in detailed.items()
     }
     return {
@@ -113,7 +115,9 @@ def _gist(result: Result) -> str:
     # In a results file the largest float stands for infinity.
     entries = [entry | {"ulp": math.inf} if entry["ulp"] == sys.float_info.max else entry for entry in entries]
     drawn = {line for entry in entries for line in lines_of(entry)}
-    return shortened("\n".join(line for line in result.message.split("\n") if line not in drawn), _MOST_CHARACTERS)
+    # The page has a part of its own for the first wrong step.
+    message = result.message.partition("first wrong step: ")[0] if result.first_wrong_step else result.message
+    return shortened("\n".join(line for line in message.split("\n") if line not in drawn).strip(), _MOST_CHARACTERS)
 
 
 def _compared_checks(result: Result) -> list[dict[str, Any]]:

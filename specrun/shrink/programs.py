@@ -25,10 +25,17 @@ def case_of(isolated: Result, original: Case) -> Case | None:
         return None
     program, tensors, _ = isolated.call
     stored = (
-        literal(x.name, x.values)._replace(layout=x.layout, constant=x.constant, dynamic=x.dynamic) for x in tensors
+        literal(x.name, x.values)._replace(layout=x.layout, constant=x.constant, dynamic=x.dynamic, in_place=x.in_place)
+        for x in tensors
     )
     expectations = tuple(Expectation(isolated.check, output) for output in program.output_names)
-    return original._replace(inputs=tuple(stored), program=program, expectations=expectations)
+    return original._replace(inputs=tuple(stored), program=program, expectations=expectations, value_names=())
+
+
+def without_the_model(search: Search) -> None:
+    """A model's nodes take only the shapes that they were written for. Its steps take any, if they show the fault."""
+    if (program := search.case.program).model is not None:
+        search.restate(search.case._replace(program=program._replace(model=None)))
 
 
 def fewer_steps(search: Search) -> None:

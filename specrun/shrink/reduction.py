@@ -10,7 +10,7 @@ from specrun.checks.base import Concern
 from specrun.judging.result import Result
 from specrun.shrink.editing import holding, targets_of, values_of, with_inputs
 from specrun.shrink.expectations import free_the_check, keep_one_check, suspects
-from specrun.shrink.programs import fewer_steps
+from specrun.shrink.programs import fewer_steps, without_the_model
 from specrun.shrink.search import NotShrunkError, OutOfTimeError, Runner, Search
 from specrun.shrink.shapes import smaller_shapes
 from specrun.shrink.values import only_the_worst_element, plain_storage, simpler_values
@@ -94,4 +94,5 @@ def _passes(search: Search) -> list[Callable[[Search], None]]:
         can_be_cut = not is_about_shapes and (case.program.elementwise or not stated)
         return [plain_storage, smaller_shapes] if can_be_cut else [plain_storage]
     free_the_check(search)
+    without_the_model(search)
     return [fewer_steps, plain_storage, only_the_worst_element, smaller_shapes, _listed_values, simpler_values]

@@ -52,6 +52,8 @@ class Case(NamedTuple):
     seed: int = 0
     rows: tuple[str, ...] = ()
     """The names of the table's rows."""
+    value_names: tuple[str, ...] = ()
+    """For reports: what `compute` calls each result of each step. Equal programs may differ in these."""
 
     @property
     def name(self) -> str:

@@ -111,19 +111,19 @@ class Expansion:
             raise
         test, mode, sets_determinism, insertion, requires, unless, tags, seed, rows = settings
         try:
-            inputs, program, expectations = self._work(scope, insertion)
+            inputs, program, expectations, names = self._work(scope, insertion)
         except FaultyError:
             # `requires: {if: ...}` may be there to skip just the combinations that make no sense.
             if not is_ruled_out(requires, unless):
                 raise
-            inputs, program, expectations = (), _NO_PROGRAM, ()
+            inputs, program, expectations, names = (), _NO_PROGRAM, (), ()
         if not sets_determinism and needs_determinism(expectations):
             mode = mode._replace(deterministic=True)
-        return Case(test, labels, inputs, program, expectations, mode, requires, unless, tags, seed, rows)
+        return Case(test, labels, inputs, program, expectations, mode, requires, unless, tags, seed, rows, names)
 
     def _work(
         self, scope: Combination, insertion: Insertion | None
-    ) -> tuple[tuple[TensorSpec, ...], Program, tuple[Expectation, ...]]:
+    ) -> tuple[tuple[TensorSpec, ...], Program, tuple[Expectation, ...], tuple[str, ...]]:
         try:
             specs, types, streamed = self._inputs(scope)
         except FaultyError:
@@ -136,8 +136,8 @@ class Expansion:
         else:
             computation, outline = self._computation(scope, types, streamed)
         expectations, outputs = self._expectations(scope, outline)
-        program = self._program(scope, computation, outputs, insertion)
-        return tuple(map(specs.__getitem__, program.input_names)), program, expectations
+        program, names = self._program(scope, computation, outputs, insertion)
+        return tuple(map(specs.__getitem__, program.input_names)), program, expectations, names
 
     # From keys to nodes and parts.
 
@@ -237,10 +237,13 @@ class Expansion:
         computation: Computation | ModelComputation,
         outputs: tuple[str, ...],
         insertion: Insertion | None,
-    ) -> Program:
+    ) -> tuple[Program, tuple[str, ...]]:
+        """With the `value_names` of its cases."""
         program = computation.program(outputs)
+        if insertion is None or program.rejection:
+            return program, computation.names(outputs) if isinstance(computation, Computation) else ()
         try:
-            return program if insertion is None or program.rejection else inserted(program, insertion)
+            return inserted(program, insertion), ()
         except RejectedError as error:
             raise LocatedError(self._nodes["model" if self._is_model else "compute"].mark, str(error)) from None
 

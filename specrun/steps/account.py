@@ -94,6 +94,7 @@ def details(graph: Graph, faults: Sequence[Fault]) -> dict[str, Any]:
         "count": len(graph.units),
         "ops": list(first.call.program.op_names),
         "cause": (first.verdict.details or {}).get("cause"),
+        "evidence": _evidence(graph, first),
         "wrong": [name_of_fault(graph, fault) for fault in faults],
         "listing": [_row(graph, unit, unit in wrong) for unit in range(start, min(stop, start + _MOST_LISTED))],
     }

@@ -13,13 +13,16 @@ from specrun.checks.declarations import judged
 from specrun.checks.trial import Trial, checked_outputs
 from specrun.checks.verdict import Verdict
 from specrun.errors import SpecrunError, Unsupported
-from specrun.numerics.convert import same_bits
+from specrun.numerics.convert import narrow, same_bits
 from specrun.numerics.formats import Array
+from specrun.ops import OPS
+from specrun.ops.properties import Arithmetic
 from specrun.steps.graph import Graph, Region
 from specrun.tensors.tensor import Tensor
 
 type Values = Mapping[int, Array]
 """By slot."""
+_ROUNDS_ONCE = Arithmetic.EXACT, Arithmetic.ROUNDED
 _SHARE_OF_MEMORY = 1 / 4
 """For all intermediate values together. The backend holds a copy of them, and the oracle needs room too."""
 
@@ -64,14 +67,17 @@ class Bench:
     def call_of(self, region: Region) -> Call:
         """The region as a program, on the values that lead into it."""
         program, slots = self.graph.cut(region)
-        return Call(program, tuple(map(self._tensor, slots)), self.call.mode)
+        return Call(program, tuple(self._tensor(slot, region) for slot in slots), self.call.mode)
 
-    def _tensor(self, slot: int) -> Tensor:
+    def _tensor(self, slot: int, region: Region) -> Tensor:
         if slot < len(self.call.inputs):
             return replace(self.call.inputs[slot])  # A copy, so that the oracle's wide values are freed with it.
         values = self.values[slot].copy(order="C")
         values.flags.writeable = False
-        return Tensor(self.graph.names[slot], values, constant=slot in self._constants)
+        is_constant = slot in self._constants
+        # Kernels that may overwrite an input may do the same to what they make of it.
+        in_place = any(x.in_place for x in self.call.inputs) and self.graph.is_spent_by(slot, region.units)
+        return Tensor(self.graph.names[slot], values, constant=is_constant, in_place=in_place and not is_constant)
 
     def run(self, region: Region, backend: Backend | None = None) -> Values:
         """The outputs of the region, run alone. Raises what the backend raises."""
@@ -97,12 +103,23 @@ class Bench:
         call, info, names = self.call_of(region), self.backend.info, self.graph.names
         trial = Trial(call, {names[slot]: outputs[slot] for slot in region.outputs}, info.traits)
         for slot in region.outputs:
+            if self._is_correctly_rounded(trial, names[slot]):
+                continue
             verdict = judged(self.check, trial, names[slot], can_declare=not info.is_built_in)
             if verdict.status == "failed":
                 return Fault(region, call, slot, verdict)
             if verdict.status == "inconclusive":
                 self.undecided.add(region)
         return None
+
+    def _is_correctly_rounded(self, trial: Trial, output: str) -> bool:
+        """Most steps of a model move values or round them once, and this settles them at a fraction of the cost."""
+        steps = [step for step in trial.call.program.steps if step.operands]
+        is_simple = len(steps) == 1 and steps[0].body is None and OPS[steps[0].op].arithmetic in _ROUNDS_ONCE
+        if not is_simple or self.check.subnormals == "flush":
+            return False
+        exact = trial.reference(output, self.check.rules(trial))
+        return same_bits(trial.outputs[output], narrow(exact, trial.call.program.type_of(output).dtype))
 
     def are_as_exposed(self, region: Region, outputs: Values) -> bool:
         """Whether the region gave the very bits that it gave when every value was asked for."""

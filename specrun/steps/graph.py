@@ -128,6 +128,10 @@ class Graph:
         )
         return program, given
 
+    def is_spent_by(self, slot: int, units: Collection[int]) -> bool:
+        """Whether nothing needs this value once one of these units has read it."""
+        return slot not in self.program.outputs and max(self._users[slot]) in units
+
     def step_at(self, slot: int) -> Step:
         """The step that computes a value."""
         return self.program.steps[self._step_of[slot]]

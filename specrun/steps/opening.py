@@ -1,6 +1,7 @@
 """Spelling out the steps that hold others: definitions and gradients."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 from specrun.ops.symbol import Symbol, zeros_like
@@ -8,6 +9,15 @@ from specrun.program.builder import Builder, rewritten
 from specrun.program.graph import VJP, Program, Step
 
 type Predicate = Callable[[Step], bool]
+
+
+def with_names(program: Program, names: Sequence[str]) -> Program:
+    """With a case's `value_names` written into the steps, where a model's are."""
+    if not names:
+        return program
+    remaining = iter(names)
+    steps = (step._replace(tensors=tuple(islice(remaining, len(step.result_types)))) for step in program.steps)
+    return program._replace(steps=tuple(steps))
 
 
 def without_definitions(program: Program, has_kernel: Predicate) -> Program:
@@ -18,10 +28,16 @@ def without_definitions(program: Program, has_kernel: Predicate) -> Program:
 
     def rule(builder: Builder, step: Step, operands: list[Any]) -> Sequence[Symbol]:
         if step.body is not None and is_opened(step):
-            return step.body.walk(operands, lambda inner, given: rule(builder, inner, given))
+            names, slot = dict(zip(step.body.outputs, step.tensors)), len(step.body.input_types)
+            body = with_names(step.body, [names.get(slot + i, "") for i in range(_results_in(step.body))])
+            return body.walk(operands, lambda inner, given: rule(builder, inner, given))
         return builder.replay(step, operands)
 
     return rewritten(program, rule) if any(map(is_opened, program.steps)) else program
+
+
+def _results_in(program: Program) -> int:
+    return sum(len(step.result_types) for step in program.steps)
 
 
 def by_the_chain_rule(program: Program, has_kernel: Predicate) -> Program | None:

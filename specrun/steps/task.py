@@ -17,7 +17,7 @@ from specrun.program.graph import Program
 from specrun.spec.case import Case
 from specrun.steps import account
 from specrun.steps.bench import Bench, Fault
-from specrun.steps.opening import by_the_chain_rule, without_definitions
+from specrun.steps.opening import by_the_chain_rule, with_names, without_definitions
 from specrun.steps.search import Search
 from specrun.sweep.block import Block
 from specrun.sweep.plan import is_streamed, size_of
@@ -67,7 +67,7 @@ def search_steps(task: StepSearch, backend: Backend) -> Result:
     if is_streamed(case) and result.outcome != "failed":
         return unfinished(task, "a sweep this large is judged by its end results only; sweep each op by itself")
     call = _call(case, result)
-    program = without_definitions(call.program, backend.info.has_kernel_for)
+    program = without_definitions(with_names(call.program, case.value_names), backend.info.has_kernel_for)
     call = call._replace(program=program)
     bench = Bench(call, backend, _standard(task, backend), time.monotonic() + task.seconds)
     if len(bench.graph.units) < 2 and by_the_chain_rule(program, backend.info.has_kernel_for) is None:

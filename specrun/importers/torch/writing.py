@@ -26,7 +26,7 @@ class Writer(Builder):
 
     def needed_slots(self, results: Sequence[Symbol]) -> set[int | None]:
         slots = [x.slot for x in results]
-        return {*slots, *(slot for step, _ in self._needed(slots, ()) for slot in step.operands)}
+        return {*slots, *(slot for step, _ in self.needed(slots, ()) for slot in step.operands)}
 
     def operand(self, value: Value, dtype: DType) -> Symbol:
         """A tensor or a number in this dtype. A number that the dtype does not hold may be rounded to it or not."""

@@ -37,7 +37,7 @@ let listed = null;
 function hasWord(word) {
   const inText = lowerTexts.map((text) => text.includes(word));
   const inOps = run.opLists.map((ops) => ops.some((op) => op.toLowerCase().includes(word)));
-  const searched = [columns.message, columns.cause, columns.known];
+  const searched = [columns.message, columns.cause, columns.known, columns.step];
   return (at) => lowerIds[at].includes(word) || inOps[columns.ops[at]] || searched.some((column) => inText[column[at]]);
 }
 

@@ -53,6 +53,7 @@ function caseFacts(position) {
     declares: backends[columns.backend[position]].declared?.join(", "),
     ops: opsOf("ops", position).join(", "),
     "composed from others": opsOf("composed", position).join(", "),
+    "first wrong step": textOf("step", position),
     dtype: textOf("dtype", position),
     compared: elements != null && counted(elements, "value"),
     "largest error": ulp != null && `${showUlp(ulp)} ULP`,
@@ -76,11 +77,35 @@ function comparisonParts(check) {
   ];
 }
 
+function stepRow({ number, text, type, node, wrong }) {
+  return el(
+    "li",
+    { value: number, class: wrong && "failed" },
+    span("sign", wrong ? "✕" : ""),
+    span("quiet", whole(number)),
+    el("code", {}, node ? [el("b", {}, breakable(node)), span("quiet", breakable(text))] : text),
+    span("quiet type", type),
+  );
+}
+
+function stepsPart({ count, listing, wrong, evidence }) {
+  const together = wrong[0].includes("; ") ? " These steps are wrong only when they run together." : "";
+  const shown = `Steps ${whole(listing[0].number)} to ${whole(listing.at(-1).number)} of ${whole(count)}.`;
+  return part(
+    "The first wrong step",
+    el("p", { class: "quiet" }, `${shown} Each is judged on the values that the backend gave it.${together}`),
+    el("ol", { class: "steps" }, listing.map(stepRow)),
+    el("pre", {}, evidence),
+    wrong.length > 1 && el("p", {}, "Also wrong: ", el("code", {}, wrong.slice(1).join(", "))),
+  );
+}
+
 const closingRow = (...content) => el("div", { class: "spread" }, span("", content), button("", closeCase, "Close"));
 
 function caseParts(position) {
-  const { source, gist, checks = [] } = run.details[position] ?? {};
+  const { source, gist, steps, checks = [] } = run.details[position] ?? {};
   const [message, rerun] = [textOf("message", position), textOf("rerun", position)];
+  const said = checks.length || steps ? texts[gist] : message;
   const sweepPart = (sweep) =>
     part(
       `Error against input: ${sweep.check}`,
@@ -92,7 +117,8 @@ function caseParts(position) {
     el("h2", { class: "id" }, breakable(columns.id[position])),
     caseFacts(position),
     rerun && commandBox(rerun),
-    message && part("Message", el("pre", { class: "message" }, checks.length ? texts[gist] : message)),
+    said && part("Message", el("pre", { class: "message" }, said)),
+    steps && stepsPart(steps),
     checks.map(comparisonParts),
     run.sweeps.filter((sweep) => sweep.case === position).map(sweepPart),
     texts[source] && part("Spec", el("pre", {}, texts[source])),

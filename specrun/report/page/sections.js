@@ -7,7 +7,8 @@ function groupRow(group) {
   const count = button(`badge ${outcome}`, () => narrowTo({ group: groupName(group) }), face);
   count.title = "List these cases";
   const shared = group.shared.map((phrase) => span("chip", phrase));
-  const cause = [caseLink(first, group.cause), newMark(group.cases), " ", shared];
+  const step = textOf("step", first) && el("div", { class: "note" }, `First wrong step: ${textOf("step", first)}`);
+  const cause = [caseLink(first, group.cause), newMark(group.cases), " ", shared, step];
   return row(count, el("b", {}, group.subject), backends[group.backend].label, cause);
 }
 
