@@ -37,13 +37,13 @@ def write_model(path):
     make, random = onnx.helper.make_node, np.random.default_rng(0)
     nodes, weights, x = [], [], "input.1"
     for layer in ("first", "second", "third"):
-        weights.append(onnx.numpy_helper.from_array(random.normal(0, 0.2, (32, 32)).astype("f4"), f"{layer}.weight"))
+        weights.append(onnx.numpy_helper.from_array(random.normal(0, 0.2, (4, 4)).astype("f4"), f"{layer}.weight"))
         nodes += [
             make("Tanh", [x], [f"{layer}:0"], f"/{layer}/Tanh"),
             make("MatMul", [f"{layer}:0", f"{layer}.weight"], [f"{layer}:1"], f"/{layer}/MatMul"),
             make("Add", [f"{layer}:1", x], [x := f"{layer}:2"], f"/{layer}/Add"),
         ]
-    given, result = (onnx.helper.make_tensor_value_info(name, 1, [8, 32]) for name in ("input.1", x))
+    given, result = (onnx.helper.make_tensor_value_info(name, 1, [1, 4]) for name in ("input.1", x))
     graph = onnx.helper.make_graph(nodes, "layers", [given], [result], weights)
     onnx.save(onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 21)]), path)
 
