@@ -281,7 +281,8 @@ def test_sharpness_inconclusive_cases_and_declared_traits(show):
 
 def test_the_first_wrong_step_is_shown_within_its_program_and_takes_the_blame(show, tmp_path):
     spec = "inputs: {x: {dtype: float32, values: [0.25, 0.5]}}\ncompute: |\n  doubled = add(x, x)\n  tanh(doubled) * x"
-    source = "backend = specrun.Kernels()\nbackend.op('add')(lambda a, b: a + 2 * b)\nbackend.op('tanh')(lambda x: np.tanh(x))"
+    source = "backend = specrun.Kernels()\nbackend.op('add')(lambda a, b: a + 2 * b)\n"
+    source += "backend.op('tanh')(lambda x: np.tanh(x))"
     (tmp_path / "k.py").write_text(f"import numpy as np, specrun\n{source}")
     cli(write_spec(tmp_path, spec), "--backend=k.py", "--in-process", "--results=r.jsonl", cwd=tmp_path)
     page = show(read_merged([tmp_path / "r.jsonl"]))

@@ -14,9 +14,10 @@ from specrun.errors import UsageError
 _INPUT_SUFFIXES = {
     **dict.fromkeys((".yaml", ".yml"), "a spec"),
     **dict.fromkeys((".npy", ".npz", ".safetensors"), "a tensor"),
+    ".onnx": "a model",
     ".py": "a program",
 }
-_NPY_MAGIC = b"\x93NUMPY"
+_TELLING_BYTES = 1024
 _LOCK_SECONDS = 120
 
 
@@ -115,6 +116,8 @@ def _input_like(path: Path) -> str | None:
             return what
     if path.is_file() and os.access(path, os.R_OK):
         with path.open("rb") as stream:
-            if stream.read(len(_NPY_MAGIC)) == _NPY_MAGIC:
-                return "a tensor"
+            # Tensors and a model's weights go by any name, and no report starts as they do.
+            start = stream.read(_TELLING_BYTES)
+            if b"\0" in start or "\ufffd" in start.decode(errors="replace")[:-1]:
+                return "a tensor or other binary data"
     return None
