@@ -14,6 +14,7 @@ from specrun.ops import OPS
 from specrun.ops.elementwise import Elementwise
 from specrun.ops.properties import Arithmetic
 from specrun.program import oracle
+from specrun.program.cutting import values_in_slabs
 from specrun.program.derivation import decomposition, meaning
 from specrun.program.graph import Program, Step
 
@@ -85,7 +86,7 @@ class _Mistaken(NamedTuple):
     is_inside: bool = False
 
     def run(self, program: Program, inputs: Sequence[Array]) -> list[Array]:
-        return program.walk(inputs, self._apply)
+        return program.walk(inputs, lambda step, operands: values_in_slabs(step, operands, self.rules, self._apply))
 
     def _apply(self, step: Step, operands: list[Any]) -> Sequence[Array]:
         is_chosen = self.is_inside or step.op == self.op

@@ -39,7 +39,8 @@ class Standard:
         dtype = self.estimate.dtype
         # How far one index or truth value lies from another means nothing.
         is_quantity = dtype.inexact or (dtype.kind == "int" and dtype.bits <= 32)
-        if is_quantity and len(stack) > 1 and stack.size and not isinstance(self.estimate, Choices):
+        is_open = len(stack) > 1 and stack.size > 0 and self.estimate.test != "exact"
+        if is_quantity and is_open and not isinstance(self.estimate, Choices):
             self.statistics = Statistics(Witnessed(self.estimate, _as_stored(stack, self.estimate, panel)), panel)
 
     def hold(self, got: Array) -> tuple[Measurement, Objection]:
@@ -108,7 +109,8 @@ def final_estimate(trial: Trial, output: str, rules: Rules) -> Estimate:
 
 
 def _as_stored(stack: Array, estimate: Estimate, panel: Panel) -> Array:
-    """A plain witness may keep any intermediate wide, but not its output."""
-    plain = stack[1 : 1 + panel.plain]
-    stored = widen(narrow(plain, estimate.dtype))
-    return np.concatenate([stack[:1], np.where(np.isfinite(plain), stored, plain), stack[1 + panel.plain :]])
+    """In place. A plain witness may keep any intermediate wide, but not its output."""
+    if estimate.dtype.inexact:
+        plain = stack[1 : 1 + panel.plain]
+        np.copyto(plain, widen(narrow(plain, estimate.dtype)), where=np.isfinite(plain))
+    return stack

@@ -25,6 +25,7 @@ _RMS_TAIL = 1.3
 """The size of a normal value deviates by 0.6 about its mean of 0.8, so it needs more deviations than the value."""
 _RUN = 1024
 """Long rows are judged in runs of so many elements as well."""
+_WORTH_DOTS = 16
 _FINAL = Panel(plain=16, dithered=48, thorough=True)
 
 
@@ -40,40 +41,38 @@ class Objection(NamedTuple):
 
 
 class Slicing(NamedTuple):
-    """One way to cut an output into slices."""
+    """One way to cut a flat output into slices: seen with the shape (outer, count, inner), along the middle axis."""
 
-    sums: Callable[[Array], Array]
-    """From arrays of the output's shape along a leading axis, a row of each one's sums."""
-    place: Callable[[int], tuple[int | slice, ...] | slice]
-    """A slice's place in the output, or in its flat form."""
+    slices: int
+    inner: int
     name: Callable[[int], str]
+
+    def products(self, a: Array, b: Array) -> Array:
+        """For flat arrays along a leading axis, a row of the sums of their products in each slice."""
+        a, b = (x[:, : x.shape[1] - x.shape[1] % (self.slices * self.inner)] for x in (a, b))
+        a, b = (x.reshape(len(x), -1, self.slices, self.inner) for x in (a, b))
+        if self.inner < _WORTH_DOTS:
+            return np.asarray(np.einsum("...ijk,...ijk->...j", a, b))
+        return np.asarray(np.vecdot(a, b).sum(1))
+
+    def holds(self, number: int, size: int) -> Array:
+        """Which elements of the flat output belong to a slice."""
+        return np.arange(size) // self.inner % self.slices == number
 
 
 def slicings(shape: Shape) -> Iterator[Slicing]:
     """The whole; each position along each axis; each row; and runs of long rows."""
-    size, rank = int(np.prod(shape)), len(shape)
-    yield Slicing(lambda x: x.reshape(len(x), 1, -1).sum(2), lambda _: (), lambda _: "the whole output")
+    size = math.prod(shape)
+    yield Slicing(1, size, lambda _: "the whole output")
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
     for axis in long_axes if len(long_axes) > 1 else ():
-        yield _along(axis, rank)
+        yield Slicing(shape[axis], math.prod(shape[axis + 1 :]), partial("index {1} of axis {0}".format, axis))
+    width = shape[long_axes[-1]] if long_axes else 1
     if len(long_axes) > 2:
-        rows, width = shape[: long_axes[-1]], shape[long_axes[-1]]
-        yield Slicing(
-            lambda x: x.reshape(len(x), -1, width).sum(2),
-            lambda i: slice(i * width, (i + 1) * width),
-            lambda i: f"the row {list(map(int, np.unravel_index(i, rows)))}",
-        )
-    if long_axes and shape[long_axes[-1]] >= 4 * _RUN:
-        yield Slicing(
-            lambda x: np.add.reduceat(x.reshape(len(x), -1), np.arange(0, size, _RUN), 1),
-            lambda i: slice(i * _RUN, (i + 1) * _RUN),
-            lambda i: f"the flat positions from {i * _RUN:,} on",
-        )
-
-
-def _along(axis: int, rank: int) -> Slicing:
-    others = tuple(1 + other for other in range(rank) if other != axis)
-    return Slicing(lambda x: x.sum(others), lambda i: (*[slice(None)] * axis, i), lambda i: f"index {i} of axis {axis}")
+        rows = shape[: long_axes[-1]]
+        yield Slicing(size // width, width, lambda i: f"the row {list(map(int, np.unravel_index(i, rows)))}")
+    if width >= 4 * _RUN:
+        yield Slicing(size // _RUN, _RUN, lambda i: f"the {_RUN:,} flat positions from {i * _RUN:,}")
 
 
 class Statistics:
@@ -81,29 +80,28 @@ class Statistics:
 
     def __init__(self, output: Witnessed, panel: Panel) -> None:
         estimate, self.panel, self.shape = output.estimate, panel, output.estimate.value.shape
-        self._value = _real(estimate.value)
-        errors = _real(output.stack[1:]) - self._value
-        scatter = Scatter.of(errors, panel)
+        stack = _real(output.stack)
+        self._value, scatter = stack[0].reshape(-1), Scatter.around(stack, panel)
         # The interval may know of an outcome that no witness has met.
-        least = np.reshape(estimate.radius(), (*self.shape, *[1] * (self._value.ndim - len(self.shape))))
-        scale = np.maximum(np.maximum(scatter.sigma, scatter.bias / 2), least / (2 * element_sigmas(panel, estimate)))
-        self.is_used = np.asarray(np.isfinite(scale) & (scale > 0))
+        least = np.reshape(estimate.radius(), (*self.shape, *[1] * (stack.ndim - 1 - len(self.shape))))
+        least = least / (2 * element_sigmas(panel, estimate.value.size))
+        scale = np.maximum(np.maximum(scatter.sigma, scatter.bias / 2), least).reshape(-1)
+        self.is_used = np.isfinite(scale) & (scale > 0)
         self._scale = np.where(self.is_used, scale, np.inf)
-        self.witnesses = self.in_scatters(errors)
-        """Each witness's z."""
-        self.signal = self.in_scatters(self._value[None]).clip(-1e100, 1e100)
+        self.witnesses = self._in_scatters(stack[1:].reshape(len(stack) - 1, -1) - self._value)
+        """Each witness's z, flat."""
+        self.signal = self._in_scatters(self._value.copy()[None]).clip(-1e100, 1e100)
         """The exact value, in scatters."""
-        squares, products = self.witnesses**2, self.witnesses * self.signal
-        self._tests = [_SliceTests(self, slicing, squares, products) for slicing in slicings(self._value.shape)]
+        self._tests = [_SliceTests(self, slicing) for slicing in slicings(stack.shape[1:])]
 
-    def in_scatters(self, errors: Array) -> Array:
-        """Zero where the witnesses say nothing. The interval alone judges those elements."""
-        z = np.asarray(errors / self._scale)
-        return z if np.isfinite(z).all() else np.where(np.isfinite(z), z, 0.0)
+    def _in_scatters(self, errors: Array) -> Array:
+        """In place. Zero where the witnesses say nothing: the interval alone judges those elements."""
+        errors /= self._scale
+        return errors if np.isfinite(errors.sum()) else np.nan_to_num(errors, copy=False, posinf=0.0, neginf=0.0)
 
     def z_of(self, wide: Array) -> Array:
-        """With a leading axis of length one."""
-        return self.in_scatters(_real(wide)[None] - self._value)
+        """Flat, with a leading axis of length one."""
+        return self._in_scatters(_real(wide).reshape(1, -1) - self._value)
 
     @property
     def detects(self) -> float:
@@ -116,30 +114,26 @@ class Statistics:
     def objection(self, wide: Array, mistakes: Sequence[Mistake]) -> Objection:
         """The test that uses most of its limit."""
         z = self.z_of(wide)
-        squares, products = z * z, z * self.signal
-        found = [objection for tests in self._tests for objection in tests.objections(squares, products)]
+        found = [objection for tests in self._tests for objection in tests.objections(z)]
         found += [(self._toward(z, x), "fingerprint", partial(str, x.headline), self._tests[0], 0) for x in mistakes]
         margin, test, words, tests, number = max(found, key=lambda x: x[0])
         if margin <= 1:
             return Objection(margin, test)
-        return Objection(margin, test, words(), self._blamed(z[0], tests.slicing.place(number)))
+        return Objection(margin, test, words(), self._blamed(z[0], tests.slicing.holds(number, z.size)))
 
     def _toward(self, z: Array, mistake: Mistake) -> float:
         """The error's part along a mistake's own error, over the most that a correct result can have."""
         direction = self.z_of(mistake.result).reshape(-1)
         if not 0 < (power := direction @ direction) < np.inf:
             return 0.0
-        of_witnesses = self.witnesses.reshape(len(self.witnesses), -1) @ direction / power
+        of_witnesses = self.witnesses @ direction / power
         reach = Scatter.of(of_witnesses, self.panel).reach(self.panel.sigmas(1))
         return float(abs(z.reshape(-1) @ direction / power) / np.hypot(reach, mistake.least))
 
-    def _blamed(self, z: Array, index: tuple[int | slice, ...] | slice) -> Array:
+    def _blamed(self, z: Array, in_slice: Array) -> Array:
         """The elements of a slice that are further off than the witnesses typically are, or else its worst."""
-        sizes = np.zeros(z.shape)
-        target, source = (sizes.reshape(-1), z.reshape(-1)) if isinstance(index, slice) else (sizes, z)
-        target[index] = np.abs(source[index])
-        wrong = np.asarray((sizes > 1) | (sizes == sizes.max()))
-        return wrong if wrong.shape == self.shape else np.asarray(wrong.any(-1))
+        sizes = np.where(in_slice, np.abs(z), 0.0)
+        return np.asarray(((sizes > 1) | (sizes == sizes.max())).reshape(*self.shape, -1).any(-1))
 
 
 type _Found = tuple[float, str, Callable[[], str], _SliceTests, int]
@@ -149,12 +143,13 @@ type _Found = tuple[float, str, Callable[[], str], _SliceTests, int]
 class _SliceTests:
     """For each slice of one slicing: the rms of z, and the gain, which is the error's part along the exact value."""
 
-    def __init__(self, of: Statistics, slicing: Slicing, squares: Array, products: Array) -> None:
-        self.slicing, self._panel = slicing, of.panel
-        self._counts = np.maximum(slicing.sums(of.is_used[None].astype(np.float64))[0], 1)
-        self.signal = np.sqrt(slicing.sums(of.signal**2)[0])
-        self._rms_limits = _rms_limits(self._rms(squares), of.panel, of.witnesses if len(self.signal) == 1 else None)
-        gains = self._gains(products)
+    def __init__(self, of: Statistics, slicing: Slicing) -> None:
+        self.slicing, self._exact = slicing, of.signal
+        used = of.is_used[None].astype(np.float64) if not of.is_used.all() else None
+        self._counts = of.is_used.size // slicing.slices if used is None else np.maximum(slicing.products(used, used)[0], 1)
+        self.signal = np.sqrt(slicing.products(of.signal, of.signal)[0])
+        self._rms_limits = _rms_limits(self._rms(of.witnesses), of.panel, of.witnesses if slicing.slices == 1 else None)
+        gains = self._gains(of.witnesses)
         self.gains = Scatter.of(gains, of.panel)
         self._gain_limits = self.gains.reach(of.panel.sigmas(len(self.signal)))
         if len(self.signal) > 1:
@@ -162,18 +157,18 @@ class _SliceTests:
             self._gain_scale = np.where(scale > 0, scale, np.inf)
             self._spread_limit = _rms_limits(self._spread(gains), of.panel, gains / self._gain_scale)
 
-    def _rms(self, squares: Array) -> Array:
-        return np.asarray(np.sqrt(self.slicing.sums(squares) / self._counts))
+    def _rms(self, z: Array) -> Array:
+        return np.asarray(np.sqrt(self.slicing.products(z, z) / self._counts))
 
-    def _gains(self, products: Array) -> Array:
-        return np.asarray(self.slicing.sums(products) / np.where(self.signal > 0, self.signal, np.inf))
+    def _gains(self, z: Array) -> Array:
+        return np.asarray(self.slicing.products(z, self._exact) / np.where(self.signal > 0, self.signal, np.inf))
 
     def _spread(self, gains: Array) -> Array:
         """The rms of the slices' gains. It sees a wrong denominator in every row, each too small to show alone."""
         return np.asarray(np.sqrt(np.mean((gains / self._gain_scale) ** 2, 1, keepdims=True)))
 
-    def objections(self, squares: Array, products: Array) -> Iterator[_Found]:
-        rms, gains, name = self._rms(squares)[0], self._gains(products), self.slicing.name
+    def objections(self, z: Array) -> Iterator[_Found]:
+        rms, gains, name = self._rms(z)[0], self._gains(z), self.slicing.name
         noisy, noise = _worst(rms, self._rms_limits)
         scaled, gain = _worst(np.abs(gains[0]), self._gain_limits)
 
@@ -228,4 +223,4 @@ def _worst(sizes: Array, limits: Array) -> tuple[int, float]:
 
 def _real(x: Array) -> Array:
     """A complex number counts as its two parts."""
-    return to_pairs(np.ascontiguousarray(x)).reshape(*x.shape, 2) if x.dtype.kind == "c" else np.asarray(x, np.float64)
+    return to_pairs(x) if x.dtype.kind == "c" else np.asarray(x, np.float64)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from specrun.numerics.formats import Array
-from specrun.numerics.witnesses import Panel
+from specrun.numerics.witnesses import STACK_BLOCK, Panel, Stack
 
 BIAS_MARGIN = 1.5
 """How many times the largest error of a plain witness a result may have. Such errors are bounded, not normal."""
@@ -31,19 +31,47 @@ class Scatter:
     @classmethod
     def of(cls, errors: Array, panel: Panel) -> Self:
         """From each witness's error, along the first axis."""
-        sizes = np.abs(errors)
-        dithered = sizes[panel.plain :]
-        largest, bias = dithered.max(0), sizes[: panel.plain].max(0)
-        unit: Array | float = 1.0
-        if ((largest < _SQUARES_FIT[0]) & (largest > 0) | (largest > _SQUARES_FIT[1])).any():
-            unit = np.where(largest > 0, largest, 1.0)
-            dithered = dithered / unit
-        sigma = np.asarray(np.sqrt(np.einsum("i...,i...->...", dithered, dithered) / panel.dithered) * unit)
+        return cls._pooled(*_moments(np.abs(errors), panel), panel)
+
+    @classmethod
+    def around(cls, stack: Stack, panel: Panel) -> Self:
+        """From a stack, a block at a time."""
+        if stack.size <= STACK_BLOCK:
+            return cls.of(stack[1:] - stack[0], panel)
+        flat = stack.reshape(len(stack), -1)
+        moments = np.empty((3, flat.shape[1]))
+        for span in panel.spans(flat.shape[1]):
+            moments[:, span] = _moments(np.abs(flat[1:, span] - flat[0, span]), panel)
+        return cls._pooled(*moments.reshape(3, *stack.shape[1:]), panel)  # type: ignore[call-arg]
+
+    @classmethod
+    def _pooled(cls, sigma: Array, largest: Array, bias: Array, panel: Panel) -> Self:
         if not panel.thorough and sigma.ndim and sigma.size:
             # With few witnesses, some elements always come out far too small. Their row knows better.
             sigma = np.maximum(sigma, np.fmin(sigma.mean(-1, keepdims=True), _MOST_LIFT * sigma))
-        return cls(sigma, np.asarray(np.maximum(sigma, largest / _LARGEST_OF_MANY)), np.asarray(bias))
+        return cls(sigma, np.asarray(np.maximum(sigma, largest / _LARGEST_OF_MANY)), bias)
 
     def reach(self, sigmas: float) -> Array:
         """The largest error that a correct result can have."""
-        return np.asarray(np.hypot(sigmas * self.tail, BIAS_MARGIN * self.bias))
+        return hypot(sigmas * self.tail, BIAS_MARGIN * self.bias)
+
+
+def _moments(sizes: Array, panel: Panel) -> tuple[Array, Array, Array]:
+    """The dithered witnesses' root mean square and largest error, and the plain ones' largest."""
+    dithered = sizes[panel.plain :]
+    largest, bias = np.asarray(dithered.max(0)), np.asarray(sizes[: panel.plain].max(0))
+    unit: Array | float = 1.0
+    if not squares_fit(largest):
+        unit = np.where(largest > 0, largest, 1.0)
+        dithered = dithered / unit
+    return np.asarray(np.sqrt(np.einsum("i...,i...->...", dithered, dithered) / panel.dithered) * unit), largest, bias
+
+
+def squares_fit(sizes: Array) -> bool:
+    """Whether the squares of these magnitudes stay in float64's range. Infinity and NaN do not count."""
+    return not ((sizes < _SQUARES_FIT[0]) & (sizes > 0) | (sizes > _SQUARES_FIT[1]) & (sizes < np.inf)).any()
+
+
+def hypot(a: Array, b: Array) -> Array:
+    """Of magnitudes. NumPy's own is ten times slower."""
+    return np.asarray(np.sqrt(a * a + b * b) if squares_fit(a + b) else np.hypot(a, b))

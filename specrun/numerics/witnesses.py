@@ -8,18 +8,20 @@ A dithered witness makes errors of the same size at other places. Together they 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from statistics import NormalDist
 
 import numpy as np
 
+from specrun.numerics.blocks import spans
 from specrun.numerics.convert import from_pairs, to_pairs
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat, Shape
 from specrun.numerics.rounding import spacing
 
 type Stack = Array
+STACK_BLOCK = 1 << 15
 
 _SCALES = (1.6, 1.85)
 """The range of a dithered grid's scale. Away from whole numbers and halves, it does not keep step with the true grid.
@@ -67,6 +69,10 @@ class Panel:
         """The same, if the deviation were known."""
         return -NormalDist().inv_cdf((_FALSE_ALARM_RATE if self.thorough else _ESCALATION_RATE) / count / 2)
 
+    def spans(self, length: int) -> Iterator[slice]:
+        """Stretches of a flat stack that fit the cache."""
+        return spans(0, length, STACK_BLOCK // self.size)
+
     def each(self, function: Callable[..., Array], *stacks: Stack | None) -> Stack:
         """The stack of a function's results, for each member's own operands."""
         length = max((len(x) for x in stacks if x is not None), default=1)
@@ -89,13 +95,16 @@ class Panel:
         steps = _DITHER_STEPS.get(form, 1.0)
         scales = self._grid_scales() * (dithers / steps)
         scales[1 : 1 + self.plain] = self._coins(first=True)
-        ulp = spacing(x, form)
-        errors = self._sawtooth(x / ulp, scales)
-        errors *= ulp
-        if steps != 1:
-            errors[1 + self.plain :] *= steps
-        errors += x
-        return errors
+        flat, start = x.reshape(len(x), -1), self._jitter_start()
+        results = np.empty((self.size, flat.shape[1]))
+        for span in self.spans(flat.shape[1]):
+            ulp = spacing(flat[:, span], form)
+            errors = self._sawtooth(flat[:, span] / ulp, scales, start + span.start)
+            errors *= ulp
+            if steps != 1:
+                errors[1 + self.plain :] *= steps
+            np.add(errors, flat[:, span], out=results[:, span])
+        return results.reshape(self.size, *x.shape[1:])
 
     def flushed(self, x: Stack, form: FloatFormat, *, surely: bool = False) -> Stack:
         """With subnormals turned to zero by some plain witnesses, or by all members."""
@@ -113,16 +122,26 @@ class Panel:
 
     def perturbed(self, x: Stack, sigma: Array, bias: Array | None = None) -> Stack:
         """With noise of this deviation in the dithered witnesses, and up to ± this bias in the plain ones."""
-        shape = x.shape[1:]
-        keys = np.abs(x[0]) + sigma
-        errors = self._noise(keys)
         if x.dtype.kind == "c":
-            errors = errors + 1j * self._noise(keys)
-        errors *= sigma * _UNIFORM_RANGE
-        if bias is not None:
-            errors[1 : 1 + self.plain] = self._biases(shape) * bias
-        errors += x
-        return errors
+            pairs = None if bias is None else to_pairs(np.asarray(bias, x.dtype))
+            return from_pairs(self.perturbed(to_pairs(x), np.asarray(sigma)[..., None], pairs))
+        shape, flat = x.shape[1:], x.reshape(len(x), -1)
+        width = np.broadcast_to(sigma * _UNIFORM_RANGE, shape).reshape(-1)
+        bias = None if bias is None else np.broadcast_to(bias, shape).reshape(-1)
+        scales, start, signs = self._grid_scales(), self._jitter_start(), np.where(self._coins(first=False), 1.0, -1.0)
+        results = np.empty((self.size, flat.shape[1]))
+        for span in self.spans(flat.shape[1]):
+            # The noise is a function of the value's leading bits, so that equal values get equal errors.
+            keys = np.abs(flat[:1, span]) + width[span]
+            errors = self._sawtooth(keys / spacing(keys, _KEY_FORMAT), scales, start + span.start)
+            errors *= width[span]
+            if bias is not None:
+                errors[1 : 1 + self.plain] = signs[:, None] * bias[span]
+                # The last quarter of the plain witnesses choose a side anew at each element.
+                anew = errors[1 + self.plain - self.plain // 4 : 1 + self.plain]
+                anew *= self.rng.integers(0, 2, anew.shape) * 2 - 1 if anew.size else 1
+            np.add(errors, flat[:, span], out=results[:, span])
+        return results.reshape(self.size, *shape)
 
     def at_either_end(self, x: Stack, low: Array, high: Array) -> Stack:
         """Where two outcomes are equally right, each witness takes one: a plain one the same throughout."""
@@ -143,26 +162,15 @@ class Panel:
         scales[: 1 + self.plain] = 0
         return scales
 
-    def _biases(self, shape: Shape) -> Array:
-        """−1 or 1 for each plain witness. The last quarter of them choose anew at each element."""
-        signs = np.where(self._coins(first=False), 1.0, -1.0).reshape(-1, *[1] * len(shape))
-        if not (scattered := self.plain // 4):
-            return signs
-        signs = np.broadcast_to(signs, (self.plain, *shape)).copy()
-        signs[-scattered:] = self.rng.integers(0, 2, (scattered, *shape)) * 2 - 1
-        return signs
+    def _jitter_start(self) -> int:
+        return int(self.rng.random() * _JITTER_PERIOD)
 
-    def _noise(self, keys: Array) -> Stack:
-        """Uniform in ±½ for the dithered witnesses, as a function of each key's leading bits."""
-        keys = np.asarray(keys, np.float64)[None]
-        return self._sawtooth(keys / spacing(keys, _KEY_FORMAT), self._grid_scales())
-
-    def _sawtooth(self, steps: Stack, scales: Array) -> Stack:
-        """The error of rounding `steps · scale` to an integer. An infinite value has none."""
-        scaled = steps.clip(-(2.0**60), 2.0**60) * per_member(scales, steps)
+    def _sawtooth(self, steps: Array, scales: Array, start: int) -> Array:
+        """For a block of a flat stack, the error of rounding `steps · scale` to an integer. Infinity has none."""
+        scaled = steps.clip(-(2.0**60), 2.0**60) * scales[:, None]
         # A kernel's tails and edge tiles take other paths, so in some witnesses equal values get unequal errors.
-        by_position = scaled[self.size - self.dithered // 4 :]
-        by_position *= _jitter(steps.shape[1:], int(self.rng.integers(_JITTER_PERIOD)))
+        start %= _JITTER_PERIOD
+        scaled[self.size - self.dithered // 4 :] *= _jitter()[start : start + steps.shape[1]]
         errors: Array = np.rint(scaled)
         errors -= scaled
         return errors
@@ -174,13 +182,8 @@ _JITTER_PERIOD = 65521
 
 
 @cache
-def _jitter_table() -> Array:
+def _jitter() -> Array:
     return np.tile(np.random.default_rng(0).uniform(0.9, 1.1, _JITTER_PERIOD), 2)
-
-
-def _jitter(shape: Shape, start: int) -> Array:
-    table, size = _jitter_table()[start : start + _JITTER_PERIOD], math.prod(shape)
-    return table[:size].reshape(shape) if size <= _JITTER_PERIOD else np.resize(table, shape)
 
 
 def student_quantile(probability: float, freedom: int) -> float:

@@ -157,6 +157,13 @@ class Op(ABC):
         """How many multiplications a matrix product or convolution takes."""
         return 0
 
+    def operand_axes(self, site: Site, axis: int) -> Sequence[int | None] | None:
+        """If the result can be computed in stretches of this axis: the axis of each operand that is cut with it.
+
+        An operand that each stretch needs whole has None. One that is shorter is cut in proportion.
+        """
+        return aligned_axes(site, axis) if self.elementwise else None
+
     def stacks(self, operands: Sequence[TensorType]) -> bool:
         """Whether `value` broadcasts over leading axes that are added to operands of these types."""
         return self.elementwise
@@ -187,6 +194,12 @@ class Expanded(Op):
 def as_results[Value](results: Results[Value]) -> Sequence[Value]:
     """An op's one result or several, as a sequence."""
     return results if type(results) is tuple else (cast(Value, results),)
+
+
+def aligned_axes(site: Site, axis: int) -> list[int | None]:
+    """The axis of each operand that broadcasting lines up with this one of the result, unless it repeats."""
+    from_end = axis - site.results[0].rank
+    return [x.rank + from_end if x and x.rank >= -from_end and x.shape[from_end] > 1 else None for x in site.operands]
 
 
 def require(condition: object, message: str, kind: RejectionKind = "shape") -> None:

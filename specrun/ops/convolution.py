@@ -88,6 +88,11 @@ class Convolution(Op):
         }[self.direction]
         return Sum(site, getattr(shape, self.direction), terms), shape
 
+    def operand_axes(self, site: Site, axis: int) -> list[int | None] | None:
+        is_batch = self.direction == "forward" and axis == self._sum(site)[1].data_axes[0]
+        # A transform's error, and whether an infinity is mixed in, depend on the whole batch.
+        return [axis, None] if is_batch and not _may_transform(site) else None
+
     def products(self, site: Site) -> int:
         shape = self._sum(site)[1]
         return math.prod((*shape.output_shape, *shape.kernel, shape.in_channels)) // shape.groups

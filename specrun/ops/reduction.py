@@ -61,6 +61,10 @@ class Reduction(Op):
         x = draw.operand(self.kinds)
         return {"x": x, "axis": draw.axes(x.rank), "keepdims": draw.flag()}
 
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        kept = [own for own in range(site.operands[0].rank) if site["keepdims"] or own not in reduced_axes(site)]
+        return [kept[axis]]
+
 
 def reduced_axes(site: Site) -> tuple[int, ...]:
     return axis_indices(site["axis"], site.operands[0].rank)

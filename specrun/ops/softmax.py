@@ -66,6 +66,9 @@ class Softmax(Composite):
         axis_index(axis, x.rank)
         return TensorType(common_dtype(FLOATS, x), x.shape)
 
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        return None if axis == site["axis"] % site.results[0].rank else [axis]
+
     def compute(self, site: Site, x: Array) -> Array:
         return Exponentials(x, site["axis"]).weights
 

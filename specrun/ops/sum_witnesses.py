@@ -9,7 +9,7 @@ mean of the partial sums and u the accumulator's unit roundoff, the error has
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from specrun.numerics.convert import from_pairs, to_pairs
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, DType, Shape
 from specrun.numerics.rounding import truncate_to
+from specrun.numerics.scatter import hypot
 from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops.base import Site
 from specrun.ops.properties import Product
@@ -29,6 +30,7 @@ _CUT_BLOCKS, _CUT_TERMS = 1 / 6, 0.8
 """The mean loss per term, in u times the partial sum: 0.18 from cutting blocks of 4, 0.72 from cutting terms."""
 _SHORT = 32
 """Up to so many terms, the formula is as sharp as adding them."""
+_WORTH_FLOAT32 = 1 << 14
 _LANES = (2, 3, 4, 8, 16, 32, 64, 256)
 
 
@@ -69,19 +71,21 @@ def modelled_sums(
     sizes = [np.abs(x) for x in exact]
     if len(sizes) > 1:
         sizes = [aligned_size(x.dtype, size, scale) for x, size, scale in zip(site.operands, sizes, scales)]
-    magnitude = total.function(*sizes) + np.abs(start)
+    function = _in_float32(total) if len(exact) > 1 and all(map(_is_middling, sizes)) else total.function
+    magnitude = function(*sizes) + np.abs(start)
     # √Q lies between M/√K and M, which also stand in where squares leave float64's range.
-    root = np.sqrt(total.function(*(x * x for x in sizes)) + np.abs(start) ** 2)
+    root = np.sqrt(function(*(x * x for x in sizes)) + np.abs(start) ** 2)
     root = np.fmin(np.fmax(root, magnitude / math.sqrt(total.terms + 1)), magnitude)
-    partial = _mean_partial_sum(total, exact, terms, sums[0] - start, thorough=panel.thorough) + start
+    partial = _mean_partial_sum(function, exact, terms, sums[0] - start, thorough=panel.thorough) + start
     peak = np.maximum(np.abs(sums[0]), np.abs(partial))
     drift = peak / magnitude
     if panel.thorough and len(exact) > 1:
         # Each term is cut toward zero, however small, so what counts is how many more have one sign than the other.
-        drift = np.fmax(drift, np.abs(total.function(*map(np.sign, exact))) / max(total.terms, 1))
+        drift = np.fmax(drift, np.abs(function(*map(np.sign, exact))) / max(total.terms, 1))
     count = total.depth * (2 if site.dtype.kind == "complex" else 1) + (initial is not None)
     u = accumulator(site).unit_roundoff
-    sigma = u * (math.sqrt(count) * np.hypot(peak, root) + count * _WANDER * root)
+    root = root.astype(np.float64, copy=False)
+    sigma = u * (math.sqrt(count) * hypot(peak, root) + count * _WANDER * root)
     bias = u * count * (_CUT_BLOCKS + _CUT_TERMS * drift) * partial
     bias = bias + count * underflow_step(site) * np.where(partial == 0, magnitude > 0, np.sign(partial))
     if total.parts > 1:
@@ -92,15 +96,25 @@ def modelled_sums(
     return panel.perturbed(sums, _finite(sigma), _finite(bias))
 
 
+def _is_middling(size: Array) -> bool:
+    """Many magnitudes, so far within float32's range that the square of any product is too."""
+    return size.size >= _WORTH_FLOAT32 and size.max() < 2.0**20 and not ((size < 2.0**-30) & (size > 0)).any()
+
+
+def _in_float32(total: Sum) -> Callable[..., Array]:
+    """The size of an error needs few digits."""
+    return lambda *factors: total.function(*(x.astype("c8" if x.dtype.kind == "c" else "f4") for x in factors))
+
+
 def _finite(x: Array) -> Array:
     return np.asarray(x if np.isfinite(x).all() else np.where(np.isfinite(x), x, 0.0))
 
 
-def _mean_partial_sum(total: Sum, factors: list[Array], terms: Terms, sums: Array, *, thorough: bool) -> Array:
+def _mean_partial_sum(function: Callable[..., Array], factors: list[Array], terms: Terms, sums: Array, *, thorough: bool) -> Array:
     """The largest such mean over some usual orders. Ordered data takes partial sums far from the final one."""
     largest = sums / 2
     for weights in _order_weights(factors[terms.position].shape, terms.axes, thorough=thorough):
-        weighted = total.function(*(x * weights if i == terms.position else x for i, x in enumerate(factors)))
+        weighted = function(*(x * weights if i == terms.position else x for i, x in enumerate(factors)))
         for mean in (sums / 2 + weighted, sums / 2 - weighted):
             largest = np.where(np.abs(mean) > np.abs(largest), mean, largest)
     return np.asarray(largest)
@@ -165,7 +179,7 @@ def _in_random_order(total: Sum, panel: Panel, x: Stack) -> Stack:
     """Each of K additions errs by 0.42·u of a partial sum, whose mean square is S²/3 + Q/6. Twice that is allowed."""
     sums, size = panel.each(total.function, x), np.abs(x[0])
     root = np.fmin(np.sqrt(total.function(size * size)), total.function(size))
-    sigma = accumulator(total.site).unit_roundoff * math.sqrt(total.terms) / 2 * np.hypot(np.abs(sums[0]), root)
+    sigma = accumulator(total.site).unit_roundoff * math.sqrt(total.terms) / 2 * hypot(np.abs(sums[0]), root)
     lost = underflow_step(total.site) * total.terms * (root > 0)
     return panel.perturbed(sums, _finite(sigma), lost)
 

@@ -14,14 +14,15 @@ def peak_elements(program: Program) -> int:
     held = peak = 0
     for step, spent in zip(program.steps, program.last_uses(), strict=True):
         results = [type_.size for type_ in step.result_types]
-        peak = max(peak, held + max(sum(results), 0 if program.rejection else _hidden_elements(step)))
+        peak = max(peak, held + (sum(results) if program.rejection else step_elements(step)))
         sizes += results
         held += sum(results) - sum(sizes[slot] for slot in spent)
     return peak
 
 
-def _hidden_elements(step: Step) -> int:
+def step_elements(step: Step) -> int:
+    """Of its results, or of the values within it if those are more."""
     inner = meaning(step)
     if inner is None and OPS[step.op].decomposes:
         inner = decomposition(step)
-    return 0 if inner is None else peak_elements(inner)
+    return max(sum(type_.size for type_ in step.result_types), 0 if inner is None else peak_elements(inner))

@@ -11,6 +11,7 @@ from specrun.numerics.rounding import spacing
 from specrun.numerics.traits import Traits
 from specrun.ops import OPS
 from specrun.ops.base import Site, at_least_float32, with_dtype
+from specrun.program.cutting import values_in_slabs
 from specrun.program.derivation import meaning
 from specrun.program.graph import Program, Step, as_results
 
@@ -26,7 +27,7 @@ def step_values(step: Step, operands: list[Any], rules: Rules) -> Sequence[Array
     """One step's wide results, not yet rounded."""
     if (inner := meaning(step)) is not None:
         return reference(inner, operands, rules)
-    return as_results(OPS[step.op].value(site_of(step, rules), *operands))
+    return values_in_slabs(step, operands, rules, lambda part, x: as_results(OPS[part.op].value(site_of(part, rules), *x)))
 
 
 def reference(program: Program, inputs: Sequence[Array], rules: Rules) -> list[Array]:

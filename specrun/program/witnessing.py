@@ -20,6 +20,7 @@ from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import OPS
 from specrun.ops.base import with_dtype
 from specrun.ops.properties import Arithmetic, Continuity, Role
+from specrun.program.cutting import slabs
 from specrun.program.derivation import decomposition, meaning
 from specrun.program.graph import Program, Step, as_results
 from specrun.program.oracle import bounding_site, step_estimates
@@ -28,6 +29,8 @@ _LEAST_SIGMAS = 6.0
 """Even a small panel's intervals reach this far, so that it meets the poles and edges that a thorough one would."""
 _AMPLIFICATION = 4.0
 """Before a jump, dithered errors are made this much larger. A flip 5σ away is then seen by one witness in ten."""
+_SLAB = 1 << 17
+"""The elements of a stack that fit the cache."""
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -37,6 +40,9 @@ class Witnessed(NamedTuple):
     estimate: Estimate
     stack: Stack
     """NaN where the witnesses say nothing, since anything, infinity or NaN is admitted."""
+
+    def part(self, place: tuple[slice, ...]) -> Witnessed:
+        return Witnessed(self.estimate.moved(lambda x: x[*place, ...]), self.stack[:, *place])
 
 
 type Observer = Callable[[Step, Sequence[Witnessed | None], Sequence[Witnessed]], None]
@@ -66,7 +72,7 @@ def witnessed(
     def apply(step: Step, operands: list[Any]) -> list[Witnessed]:
         own = panel.substream(next(numbers))
         if (inner := meaning(step)) is None:
-            return _step(step, operands, rules, own)
+            return _in_slabs(step, operands, rules, own, sum(type_.size for type_ in step.result_types))
         pairs = zip(inner.walk(operands, apply), step.result_types, strict=True)
         return [_in_dtype(x, dtype, rules, own) for x, (dtype, _) in pairs]
 
@@ -86,13 +92,37 @@ def _in_dtype(x: Witnessed, dtype: DType, rules: Rules, panel: Panel) -> Witness
     return Witnessed(with_dtype(x.estimate, dtype).rounded(rules), _rounded(x.stack, dtype, rules, panel))
 
 
-def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel) -> list[Witnessed]:
+def _in_slabs(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: int) -> list[Witnessed]:
+    """`count` is the number of elements in the whole step's results."""
+    if (parts := slabs(step, rules, _SLAB // panel.size)) is None:
+        return _step(step, operands, rules, panel.substream(0), count)
+    dtype, shape = step.result_types[0]
+    value, low, high = (np.empty(shape, dtype.wide) for _ in range(3))
+    stack, may_be_nan, is_certain, tests = np.empty((panel.size, *shape), dtype.wide), np.zeros(shape, bool), True, []
+    for slab in parts:
+        given = [x and x.part(place) for x, place in zip(operands, slab.operands, strict=True)]
+        ((part, stack[:, *slab.result]),) = _in_slabs(slab.step, given, rules, panel, count)
+        value[slab.result], low[slab.result], high[slab.result] = part.value, part.low, part.high
+        may_be_nan[slab.result] = False if part.may_be_nan is None else part.may_be_nan
+        is_certain &= part.certain
+        tests.append(part.test)
+    if is_certain:
+        return [Witnessed(Estimate(part.dtype, value, low, low, test=part.test), value[None])]
+    test = next((test for test in tests if test != "exact"), "exact")
+    return [Witnessed(Estimate(part.dtype, value, low, high, test=test).or_nan(may_be_nan), stack)]
+
+
+def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: int) -> list[Witnessed]:
     op, site, given = OPS[step.op], bounding_site(step, rules), [x and x.estimate for x in operands]
     estimates = step_estimates(step, given, rules)
     is_doubtful = [x is not None and not x.certain for x in given]
-    if not any(is_doubtful) and all(x.certain for x in estimates):
-        return [Witnessed(x, x.value[None]) for x in estimates]
-    stacks, rounds = _unrounded(step, [x and x.stack for x in operands], rules, panel)
+    if not any(is_doubtful) and all(map(_is_a_point, estimates)):
+        return [Witnessed(replace(x, high=x.low), x.value[None]) for x in estimates]
+    stacks: Sequence[Stack]
+    if not any(is_doubtful) and op.arithmetic is Arithmetic.SUM and estimates[0].test == "exact":
+        stacks, rounds = [x.value[None] for x in estimates], True
+    else:
+        stacks, rounds = _unrounded(step, [x and x.stack for x in operands], rules, panel)
     continuity = op.continuity_at(site)
     doubtful_index = any(doubt and op.role(position) is Role.INDEX for position, doubt in enumerate(is_doubtful))
     # The interval of one elementwise op on certain operands is as tight as the rules are.
@@ -109,23 +139,33 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel) -> list[W
 
     results = []
     for index, (estimate, stack) in enumerate(zip(estimates, stacks, strict=True)):
-        stack = np.array(np.broadcast_to(stack, (panel.size, *estimate.value.shape)), estimate.value.dtype)
+        shape = (panel.size, *estimate.value.shape)
+        if stack.shape != shape or not stack.flags.owndata or any(x and x.stack is stack for x in operands):
+            stack = np.array(np.broadcast_to(stack, shape))
         stack[0] = estimate.value
         if op.has_choices(site) and (own := local(index)).low is not own.high:
             stack = panel.at_either_end(stack, own.low, own.high)
         if continuity is Continuity.KINKED and estimate.dtype.inexact and any(is_doubtful):
-            stack = _past_the_kink(estimate, stack, panel)
+            stack = _past_the_kink(estimate, stack, panel, count)
         if estimate.dtype.inexact and (free := estimate.open_ended()).any():
             # Where the operands' worst case alone has opened the interval, the witnesses close it again.
             stack[1:, free & local(index).open_ended() if tightens and not op.elementwise else free] = np.nan
         if tightens and estimate.dtype.kind != "bool":
-            estimate = _tightened(estimate, stack, site.rules, panel)
+            estimate = _tightened(estimate, stack, site.rules, panel, count)
         if rounds:
             stack = _rounded(stack, estimate.dtype, site.rules, panel)
         if rounds and not any(is_doubtful) and (pinned := estimate.low == estimate.high).any():
-            stack[1:, pinned] = estimate.low[pinned]
+            np.copyto(stack[1:], estimate.low, where=pinned)
         results.append(Witnessed(estimate, stack))
     return results
+
+
+def _is_a_point(x: Estimate) -> bool:
+    """Whether the exact value is the only result, so that no witness need run."""
+    if x.certain:
+        return True
+    ends_meet = x.may_be_nan is None and (not x.value.size or x.low.flat[0] == x.high.flat[0])
+    return ends_meet and np.array_equal(x.low, x.high) and np.array_equal(x.low, x.value)
 
 
 def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
@@ -135,11 +175,24 @@ def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tup
         x if x is None else _flushed(x, type_.dtype, site.rules, panel) for x, type_ in zip(stacks, site.operands)
     ]
     if op.arithmetic is Arithmetic.COMPOSITE and op.decomposes:
-        return _through(decomposition(step), stacks, rules, panel)
+        return _composite(step, stacks, rules, panel)
     if op.continuity_at(site) is Continuity.JUMPS:
         jumps = [op.jump(site, stacks), *[None] * len(stacks)]
         stacks = [x if x is None else _amplified(x, jump, panel) for x, jump in zip(stacks, jumps)]
     return as_results(op.witness(site, panel, *stacks)), op.rounds(site, stacks)
+
+
+def _composite(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
+    """A composite within another is cut as well."""
+    if (parts := slabs(step, rules, _SLAB // panel.size)) is None:
+        return _through(decomposition(step), stacks, rules, panel)
+    dtype, shape = step.result_types[0]
+    whole, rounds = np.empty((panel.size, *shape), dtype.wide), False
+    for slab in parts:
+        given = [x if x is None else x[:, *place] for x, place in zip(stacks, slab.operands, strict=True)]
+        (whole[:, *slab.result],), slab_rounds = _composite(slab.step, given, rules, panel)
+        rounds |= slab_rounds
+    return [whole], rounds
 
 
 def _through(program: Program, inputs: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
@@ -177,22 +230,22 @@ def _amplified(stack: Stack, jump: Array | None, panel: Panel) -> Stack:
     return np.concatenate([stack[: 1 + panel.plain], stack[1 + panel.plain :] + more])
 
 
-def _past_the_kink(estimate: Estimate, stack: Stack, panel: Panel) -> Stack:
+def _past_the_kink(estimate: Estimate, stack: Stack, panel: Panel, count: int) -> Stack:
     """All witnesses may lie on the flat side of a kink, where the interval says that a correct result need not."""
-    wanted = estimate.radius() / (2 * element_sigmas(panel, estimate))
-    missing = np.sqrt(np.maximum(wanted**2 - Scatter.of(stack[1:] - stack[0], panel).sigma ** 2, 0.0))
+    wanted = estimate.radius() / (2 * element_sigmas(panel, count))
+    missing = np.sqrt(np.maximum(wanted**2 - Scatter.around(stack, panel).sigma ** 2, 0.0))
     return panel.perturbed(stack, np.where(np.isfinite(missing), missing, 0.0))
 
 
-def element_sigmas(panel: Panel, estimate: Estimate) -> float:
-    """How many deviations one element of this value may be off."""
-    return max(panel.sigmas(max(estimate.value.size, 1)), _LEAST_SIGMAS)
+def element_sigmas(panel: Panel, count: int) -> float:
+    """How many deviations one of so many elements may be off."""
+    return max(panel.sigmas(max(count, 1)), _LEAST_SIGMAS)
 
 
-def _tightened(estimate: Estimate, stack: Stack, rules: Rules, panel: Panel) -> Estimate:
+def _tightened(estimate: Estimate, stack: Stack, rules: Rules, panel: Panel, count: int) -> Estimate:
     dtype, value = estimate.dtype, estimate.value
     numbers = stack if dtype.inexact else stack.astype(np.float64)
-    reach = Scatter.of(numbers[1:] - numbers[0], panel).reach(element_sigmas(panel, estimate))
+    reach = Scatter.around(numbers, panel).reach(element_sigmas(panel, count))
     if dtype.inexact:
         known = np.isfinite(reach)
         if dtype.real is FLOAT64:
