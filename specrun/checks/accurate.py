@@ -28,7 +28,7 @@ from specrun.numerics.modes import Rules
 @dataclass(frozen=True)
 class Accurate(Check):
     key = "accurate"
-    uses_oracle = True
+    uses_oracle = runs_witnesses = True
     streaming, findings = Streaming.BY_MEASURE, ErrorStatistics
     ulp: float | None = None
     accumulator: FloatFormat | None = None

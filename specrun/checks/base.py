@@ -78,6 +78,8 @@ class Check(ABC):
     """
 
     key: ClassVar[str]
+    runs_witnesses: ClassVar[bool] = False
+    """It holds each value of the program many times over."""
     per_output: ClassVar[bool] = True
     """It is read and judged once for each output that it covers, not once for the case."""
     expects_rejection: ClassVar[bool] = False

@@ -146,7 +146,9 @@ class _SliceTests:
     def __init__(self, of: Statistics, slicing: Slicing) -> None:
         self.slicing, self._exact = slicing, of.signal
         used = of.is_used[None].astype(np.float64) if not of.is_used.all() else None
-        self._counts = of.is_used.size // slicing.slices if used is None else np.maximum(slicing.products(used, used)[0], 1)
+        self._counts = (
+            of.is_used.size // slicing.slices if used is None else np.maximum(slicing.products(used, used)[0], 1)
+        )
         self.signal = np.sqrt(slicing.products(of.signal, of.signal)[0])
         self._rms_limits = _rms_limits(self._rms(of.witnesses), of.panel, of.witnesses if slicing.slices == 1 else None)
         gains = self._gains(of.witnesses)

@@ -17,7 +17,7 @@ import numpy as np
 
 from specrun.numerics.blocks import spans
 from specrun.numerics.convert import from_pairs, to_pairs
-from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat, Shape
+from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat
 from specrun.numerics.rounding import spacing
 
 type Stack = Array

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from specrun.numerics.convert import representable
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import FLOAT32, FLOAT64, Array, DType, TensorType
 from specrun.numerics.modes import working_format
+from specrun.numerics.rounding import spacing
 from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, Expanded, Gradients, Op, Site, common_dtype, with_dtype
@@ -32,14 +34,27 @@ class MayCast(Op):
 
     def bound(self, site: Site, x: Estimate) -> Estimate:
         x = with_dtype(x.flushed(site.rules), site.dtype)
+        if (radius := self._folding_error(site, x.value)) is not None:
+            x = x.widened(radius, x.test)
         return replace(x, test="correct rounding" if x.test == "exact" else x.test).rounded(site.rules)
 
     def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        if (radius := self._folding_error(site, x[0, ...])) is not None and len(x) == 1:
+            x = panel.perturbed(x, np.zeros(()), radius)
         # A number has one error when it is rounded, and no scatter.
-        return panel.rounded(x, site.dtype.format, dithers=False) if x.size == 1 and self._narrows(site) else x
+        return panel.rounded(x, site.dtype.format, dithers=False) if self._is_a_number(x) and self._narrows(site) else x
 
     def rounds(self, site: Site, operands: Sequence[Any]) -> bool:
-        return self._narrows(site) and operands[0].size != 1
+        return self._narrows(site) and not self._is_a_number(operands[0])
+
+    def _folding_error(self, site: Site, x: Array) -> Array | None:
+        """A kernel folds an inexact number with others, as `lerp` makes 0.9 from 1 − 0.1, so it may err either way."""
+        if x.size != 1 or representable(x, site.dtype) == x:
+            return None
+        return spacing(x, working_format(site.dtype))
+
+    def _is_a_number(self, x: Stack) -> bool:
+        return x[0].size == 1 and bool(x[0] == x[-1])
 
     def _narrows(self, site: Site) -> bool:
         source, target = site.operands[0].dtype.format, site.dtype.format

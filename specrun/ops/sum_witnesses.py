@@ -110,7 +110,9 @@ def _finite(x: Array) -> Array:
     return np.asarray(x if np.isfinite(x).all() else np.where(np.isfinite(x), x, 0.0))
 
 
-def _mean_partial_sum(function: Callable[..., Array], factors: list[Array], terms: Terms, sums: Array, *, thorough: bool) -> Array:
+def _mean_partial_sum(
+    function: Callable[..., Array], factors: list[Array], terms: Terms, sums: Array, *, thorough: bool
+) -> Array:
     """The largest such mean over some usual orders. Ordered data takes partial sums far from the final one."""
     largest = sums / 2
     for weights in _order_weights(factors[terms.position].shape, terms.axes, thorough=thorough):

@@ -1,4 +1,4 @@
-"""Cutting a large step into slabs that fit the cache, along an axis on which its results do not depend on each other."""
+"""Cutting a large step into slabs that fit the cache, along an axis whose positions are computed independently."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -72,5 +72,7 @@ def values_in_slabs(
         return apply(step, operands)
     whole = np.empty(step.result_types[0].shape, step.result_types[0].dtype.wide)
     for slab in parts:
-        (whole[slab.result],) = apply(slab.step, [x if x is None else x[*at, ...] for x, at in zip(operands, slab.operands)])
+        (whole[slab.result],) = apply(
+            slab.step, [x if x is None else x[*at, ...] for x, at in zip(operands, slab.operands)]
+        )
     return [whole]

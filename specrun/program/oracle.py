@@ -27,7 +27,9 @@ def step_values(step: Step, operands: list[Any], rules: Rules) -> Sequence[Array
     """One step's wide results, not yet rounded."""
     if (inner := meaning(step)) is not None:
         return reference(inner, operands, rules)
-    return values_in_slabs(step, operands, rules, lambda part, x: as_results(OPS[part.op].value(site_of(part, rules), *x)))
+    return values_in_slabs(
+        step, operands, rules, lambda part, x: as_results(OPS[part.op].value(site_of(part, rules), *x))
+    )
 
 
 def reference(program: Program, inputs: Sequence[Array], rules: Rules) -> list[Array]:

@@ -140,8 +140,13 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
     results = []
     for index, (estimate, stack) in enumerate(zip(estimates, stacks, strict=True)):
         shape = (panel.size, *estimate.value.shape)
-        if stack.shape != shape or not stack.flags.owndata or any(x and x.stack is stack for x in operands):
+        if (
+            stack.shape != shape
+            or not stack.flags.writeable
+            or any(x and np.may_share_memory(x.stack, stack) for x in operands)
+        ):
             stack = np.array(np.broadcast_to(stack, shape))
+        stack = stack.astype(estimate.value.dtype, copy=False)
         stack[0] = estimate.value
         if op.has_choices(site) and (own := local(index)).low is not own.high:
             stack = panel.at_either_end(stack, own.low, own.high)
