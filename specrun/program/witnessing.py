@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import FLOAT64, Array, DType
+from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Rules
 from specrun.numerics.rounding import spacing
 from specrun.numerics.scatter import Scatter
@@ -148,7 +148,7 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
             stack = np.array(np.broadcast_to(stack, shape))
         stack = stack.astype(estimate.value.dtype, copy=False)
         stack[0] = estimate.value
-        if op.has_choices(site) and (own := local(index)).low is not own.high:
+        if not rounds and op.has_choices(site) and (own := local(index)).low is not own.high:
             stack = panel.at_either_end(stack, own.low, own.high)
         if continuity is Continuity.KINKED and estimate.dtype.inexact and any(is_doubtful):
             stack = _past_the_kink(estimate, stack, panel, count)
@@ -181,10 +181,10 @@ def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tup
     ]
     if op.arithmetic is Arithmetic.COMPOSITE and op.decomposes:
         return _composite(step, stacks, rules, panel)
-    if op.continuity_at(site) is Continuity.JUMPS:
+    if op.continuity_at(site) is Continuity.JUMPS and any(x is not None and x.dtype.kind == "f" for x in stacks):
         jumps = [op.jump(site, stacks), *[None] * len(stacks)]
         stacks = [x if x is None else _amplified(x, jump, panel) for x, jump in zip(stacks, jumps)]
-    return as_results(op.witness(site, panel, *stacks)), op.rounds(site, stacks)
+    return as_results(op.witness(site, panel, *stacks)), op.rounds(site, stacks) and site.dtype.inexact
 
 
 def _composite(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
@@ -253,8 +253,8 @@ def _tightened(estimate: Estimate, stack: Stack, rules: Rules, panel: Panel, cou
     reach = Scatter.around(numbers, panel).reach(element_sigmas(panel, count))
     if dtype.inexact:
         known = np.isfinite(reach)
-        if dtype.real is FLOAT64:
-            # The value has been rounded as the result has.
+        if dtype.real.bits >= 32:
+            # A rearranged formula may round once more at the result's size, and a float64 value has been rounded too.
             reach = reach + spacing(np.abs(value), dtype.format)
         near = Estimate.within(dtype, value, np.where(known, reach, 0.0), estimate.test).rounded(rules)
     else:
