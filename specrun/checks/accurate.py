@@ -9,13 +9,15 @@ from typing import Any, Self
 import numpy as np
 
 from specrun.checks.base import Arguments, Check, Subject, TensorWriter
+from specrun.checks.by_parts import ByParts, Judged, is_large
 from specrun.checks.causes import likely_cause
 from specrun.checks.error_statistics import ErrorStatistics, measure_stretch, with_statistics
-from specrun.checks.measurement import UNDECIDED, admitted
+from specrun.checks.measurement import UNDECIDED, Measurement, admitted
 from specrun.checks.mismatches import Index, mismatch
 from specrun.checks.scripting import Failure
 from specrun.checks.sharpness import blind_spot, loss_of_precision, remark
-from specrun.checks.standard import deciding, final_estimate
+from specrun.checks.standard import Standard, deciding, final_estimate
+from specrun.checks.statistics import Objection
 from specrun.checks.streaming import Streaming, Stretch
 from specrun.checks.trial import Trial
 from specrun.checks.verdict import Verdict
@@ -93,11 +95,19 @@ class Accurate(Check):
 
     def judge(self, trial: Trial, output: str) -> Verdict:
         rules = self.rules(trial)
-        return with_statistics(self._judge_whole(trial, output, rules), trial, output, rules)
+        if trial.swept is None and is_large(trial.call.program, output, rules):
+            return ByParts(trial, output, rules, lambda part: self.judge_whole(part, output, rules)).verdict()
+        return with_statistics(self.judge_whole(trial, output, rules).verdict, trial, output, rules)
 
-    def _judge_whole(self, trial: Trial, output: str, rules: Rules) -> Verdict:
-        got = trial.outputs[output]
+    def judge_whole(self, trial: Trial, output: str, rules: Rules) -> Judged:
+        """By the full method, however large the output is."""
         standard, found, objection = deciding(trial, output, rules)
+        return Judged(self._verdict(trial, output, rules, standard, found, objection), standard.statistics)
+
+    def _verdict(
+        self, trial: Trial, output: str, rules: Rules, standard: Standard, found: Measurement, objection: Objection
+    ) -> Verdict:
+        got = trial.outputs[output]
         estimate, undecided = standard.estimate, standard.undecided(found)
         details: dict[str, Any] = {"test": objection.test, "margin": objection.margin, "undecided": undecided}
         if objection.wrong is not None:

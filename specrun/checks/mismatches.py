@@ -41,7 +41,7 @@ def mismatch(
     for place in worst:
         index = tuple(map(int, np.unravel_index(place, got.shape)))
         entry = {
-            "index": list(index),
+            "index": [own + span.start for own, span in zip(index, trial.place)] if trial.place else list(index),
             "row": _row(trial, got, int(place)),
             "inputs": _inputs_at(trial, got, index),
             "got": describe(got[index]),
@@ -50,11 +50,16 @@ def mismatch(
             "note": note and note(index),
         }
         shown.append({key: value for key, value in entry.items() if value is not None})
-    lines = [f"{places.size:,} of {got.size:,} elements {headline}", *([f"likely cause: {cause}"] if cause else [])]
+    part = ", ".join(f"{span.start}:{span.stop}" for span in trial.place or ())
+    counted = f"{places.size:,} of {got.size:,} elements" + (f" in the part [{part}]" if part else "")
+    lines = [f"{counted} {headline}", *([f"likely cause: {cause}"] if cause else [])]
     for entry in shown:
         lines += lines_of(entry)
     if not shown[0]["inputs"]:
         lines += [f"input {x.name} = {_summary(x.values)}" for x in trial.call.inputs[:_LISTED_INPUTS]]
+    if trial.place:
+        lines.append("a large output is judged by parts, up to the first that fails; others may be wrong too")
+        details["part"] = [[span.start, span.stop] for span in trial.place]
     details |= {"mismatches": shown, "shape": list(got.shape), "error_map": error_map(wrong), "cause": cause}
     return Verdict("failed", "\n".join(lines), got.size, places.size, float(errors.max()), details, headline=headline)
 

@@ -9,7 +9,7 @@ from specrun.checks.fingerprint import narrowing_found
 from specrun.checks.measurement import Measurement, measure
 from specrun.checks.mistakes import Mistake, mistakes
 from specrun.checks.sharpness import TOO_BLUNT, interval_detects
-from specrun.checks.statistics import Objection, Statistics
+from specrun.checks.statistics import Objection, Statistics, gain_detected
 from specrun.checks.trial import Trial
 from specrun.numerics.choices import Choices
 from specrun.numerics.convert import narrow, widen
@@ -41,7 +41,8 @@ class Standard:
         is_quantity = dtype.inexact or (dtype.kind == "int" and dtype.bits <= 32)
         is_open = len(stack) > 1 and stack.size > 0 and self.estimate.test != "exact"
         if is_quantity and is_open and not isinstance(self.estimate, Choices):
-            self.statistics = Statistics(Witnessed(self.estimate, _as_stored(stack, self.estimate, panel)), panel)
+            stored = Witnessed(self.estimate, _as_stored(stack, self.estimate, panel))
+            self.statistics = Statistics(stored, panel, trial.place)
 
     def hold(self, got: Array) -> tuple[Measurement, Objection]:
         """A stored result's measurement, and the test that it comes nearest to failing or fails worst."""
@@ -76,7 +77,9 @@ class Standard:
     def detects(self) -> float:
         """The smallest uniform relative error that would fail, or infinity."""
         by_intervals = interval_detects(self.estimate, is_rough=not self.can_fail)
-        return by_intervals if self.statistics is None else float(np.fmin(by_intervals, self.statistics.detects))
+        return (
+            by_intervals if self.statistics is None else float(np.fmin(by_intervals, gain_detected([self.statistics])))
+        )
 
 
 def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measurement, Objection]:
@@ -85,7 +88,7 @@ def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measure
     if not needs_witnesses(program):
         worst_case = Standard(trial, output, rules)
         return worst_case, *worst_case.hold(got)
-    small, thorough = panels_for(program)
+    small, thorough = panels_for(program, trial.among)
     made = list(mistakes(trial, output, rules))
     standard = Standard(trial, output, rules, small, made)
     found, objection = standard.hold(got)

@@ -17,13 +17,14 @@ from specrun.numerics.convert import to_pairs
 from specrun.numerics.formats import Array, Shape
 from specrun.numerics.scatter import BIAS_MARGIN, Scatter
 from specrun.numerics.witnesses import Panel
+from specrun.program.cutting import Place
 from specrun.program.witnessing import Witnessed, element_sigmas
 
 _RMS_MARGIN = 0.15
 """How much noisier than the witnesses a correct result may be, where there are so many elements that chance is out."""
 _RMS_TAIL = 1.3
 """The size of a normal value deviates by 0.6 about its mean of 0.8, so it needs more deviations than the value."""
-_RUN = 1024
+RUN = 1024
 """Long rows are judged in runs of so many elements as well."""
 _WORTH_DOTS = 16
 _FINAL = Panel(plain=16, dithered=48, thorough=True)
@@ -60,56 +61,71 @@ class Slicing(NamedTuple):
         return np.arange(size) // self.inner % self.slices == number
 
 
-def slicings(shape: Shape) -> Iterator[Slicing]:
-    """The whole; each position along each axis; each row; and runs of long rows."""
-    size = math.prod(shape)
-    yield Slicing(1, size, lambda _: "the whole output")
+def slicings(shape: Shape, place: Place | None = None) -> Iterator[Slicing]:
+    """The whole; each position along each axis; each row; and runs of long rows.
+
+    `place` is where the output lies in a larger one, whose positions are then the ones named.
+    """
+    size, starts = math.prod(shape), [span.start for span in place or ()] + [0] * len(shape)
+
+    def position(axis: int, number: int) -> str:
+        return f"index {starts[axis] + number} of axis {axis}"
+
+    def index(shape: Shape, number: int) -> list[int]:
+        return [start + int(own) for start, own in zip(starts, np.unravel_index(number, shape))]
+
+    yield Slicing(1, size, lambda _: "the whole output" if place is None else "this part")
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
     for axis in long_axes if len(long_axes) > 1 else ():
-        yield Slicing(shape[axis], math.prod(shape[axis + 1 :]), partial("index {1} of axis {0}".format, axis))
+        yield Slicing(shape[axis], math.prod(shape[axis + 1 :]), partial(position, axis))
     width = shape[long_axes[-1]] if long_axes else 1
     if len(long_axes) > 2:
-        rows = shape[: long_axes[-1]]
-        yield Slicing(size // width, width, lambda i: f"the row {list(map(int, np.unravel_index(i, rows)))}")
-    if width >= 4 * _RUN:
-        yield Slicing(size // _RUN, _RUN, lambda i: f"the {_RUN:,} flat positions from {i * _RUN:,}")
+        yield Slicing(size // width, width, lambda i: f"the row {index(shape[: long_axes[-1]], i)}")
+    if width >= 4 * RUN:
+        yield Slicing(size // RUN, RUN, lambda i: f"the run of {RUN:,} elements from {index(shape, i * RUN)}")
 
 
 class Statistics:
     """The limits for one output, to which any candidate result can be held."""
 
-    def __init__(self, output: Witnessed, panel: Panel) -> None:
+    def __init__(self, output: Witnessed, panel: Panel, place: Place | None = None) -> None:
         estimate, self.panel, self.shape = output.estimate, panel, output.estimate.value.shape
         stack = _real(output.stack)
-        self._value, scatter = stack[0].reshape(-1), Scatter.around(stack, panel)
+        self.value, scatter = stack[0].reshape(-1), Scatter.around(stack, panel)
+        self._estimate, self.sigma = estimate, scatter.sigma.reshape(-1)
         # The interval may know of an outcome that no witness has met.
         least = np.reshape(estimate.radius(), (*self.shape, *[1] * (stack.ndim - 1 - len(self.shape))))
         least = least / (2 * element_sigmas(panel, estimate.value.size))
         scale = np.maximum(np.maximum(scatter.sigma, scatter.bias / 2), least).reshape(-1)
         self.is_used = np.isfinite(scale) & (scale > 0)
         self._scale = np.where(self.is_used, scale, np.inf)
-        self.witnesses = self._in_scatters(stack[1:].reshape(len(stack) - 1, -1) - self._value)
+        self.witnesses = self._in_scatters(stack[1:].reshape(len(stack) - 1, -1) - self.value)
         """Each witness's z, flat."""
-        self.signal = self._in_scatters(self._value.copy()[None]).clip(-1e100, 1e100)
+        self.signal = self._in_scatters(self.value.copy()[None]).clip(-1e100, 1e100)
         """The exact value, in scatters."""
-        self._tests = [_SliceTests(self, slicing) for slicing in slicings(stack.shape[1:])]
+        self._tests = [_SliceTests(self, slicing) for slicing in slicings(stack.shape[1:], place)]
 
     def _in_scatters(self, errors: Array) -> Array:
         """In place. Zero where the witnesses say nothing: the interval alone judges those elements."""
         errors /= self._scale
         return errors if np.isfinite(errors.sum()) else np.nan_to_num(errors, copy=False, posinf=0.0, neginf=0.0)
 
+    def errors(self) -> Array:
+        """Each witness's error, flat."""
+        return np.asarray(self.witnesses * np.where(self.is_used, self._scale, 0.0))
+
+    def least_reach(self) -> Array:
+        """How far each element may be off before its last rounding, which has widened its interval on one side."""
+        estimate = self._estimate
+        return np.asarray(np.minimum(estimate.high - estimate.value, estimate.value - estimate.low)).reshape(-1)
+
     def z_of(self, wide: Array) -> Array:
         """Flat, with a leading axis of length one."""
-        return self._in_scatters(_real(wide).reshape(1, -1) - self._value)
+        return self._in_scatters(_real(wide).reshape(1, -1) - self.value)
 
-    @property
-    def detects(self) -> float:
-        """The uniform relative error that a thorough panel's test of the whole output's gain would fail."""
-        whole = self._tests[0]
-        # Few witnesses may underestimate the deviation, which is 1 for independent errors.
-        scatter = whole.gains if self.panel.thorough else replace(whole.gains, tail=np.fmax(whole.gains.tail * 1.2, 1))
-        return float(((scatter.reach(_FINAL.sigmas(1)) + scatter.sigma) / whole.signal)[0])
+    def whole_gains(self) -> tuple[Array, float]:
+        """Each witness's z along the exact value, and that value's own square."""
+        return self.witnesses @ self.signal[0], float(self.signal[0] @ self.signal[0])
 
     def objection(self, wide: Array, mistakes: Sequence[Mistake]) -> Objection:
         """The test that uses most of its limit."""
@@ -134,6 +150,19 @@ class Statistics:
         """The elements of a slice that are further off than the witnesses typically are, or else its worst."""
         sizes = np.where(in_slice, np.abs(z), 0.0)
         return np.asarray(((sizes > 1) | (sizes == sizes.max())).reshape(*self.shape, -1).any(-1))
+
+
+def gain_detected(parts: Sequence[Statistics]) -> float:
+    """The uniform relative error that a thorough panel's test of the gain over all these parts would fail."""
+    panel = parts[0].panel
+    along, powers = zip(*(part.whole_gains() for part in parts if part.panel == panel), strict=True)
+    if not (signal := math.sqrt(sum(powers))) > 0:
+        return math.inf
+    scatter = Scatter.of(np.sum(along, 0) / signal, panel)
+    if not panel.thorough:
+        # Few witnesses may underestimate the deviation, which is 1 for independent errors.
+        scatter = replace(scatter, tail=np.fmax(scatter.tail * 1.2, 1))
+    return float((scatter.reach(_FINAL.sigmas(1)) + scatter.sigma) / signal)
 
 
 type _Found = tuple[float, str, Callable[[], str], _SliceTests, int]

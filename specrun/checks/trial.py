@@ -9,6 +9,7 @@ from specrun.numerics.formats import Array, type_of
 from specrun.numerics.modes import Rules, Traits
 from specrun.numerics.witnesses import Panel
 from specrun.program import oracle
+from specrun.program.cutting import Place
 from specrun.program.witnessing import Witnessed, witnessed
 
 PRECISE, QUICK = Rules(), Rules(precise=False)
@@ -28,6 +29,10 @@ class Trial:
     """The names of the table's rows."""
     swept: str | None = None
     """The first `each` input of a sweep that is judged at once."""
+    place: Place | None = None
+    """Where the output lies in a larger one that is judged by parts."""
+    among: int = 1
+    """Of how many parts it was chosen as the worst."""
     _references: dict[Rules, list[Array]] = field(default_factory=dict)
     _estimates: dict[Rules, list[Estimate]] = field(default_factory=dict)
     _witnessed: dict[tuple[Rules, Panel], list[Witnessed]] = field(default_factory=dict)

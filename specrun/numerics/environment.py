@@ -11,7 +11,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ContextDecorator
+from contextlib import AbstractContextManager, ContextDecorator
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ class _BlasThreads:
         self._are_wrong = False
 
     @functools.cached_property
-    def _controller(self) -> Any:
+    def controller(self) -> Any:
         from threadpoolctl import ThreadpoolController
 
         return ThreadpoolController()
@@ -75,7 +75,7 @@ class _BlasThreads:
             self.is_suspect, self._are_wrong = False, not _blas_is_standard()
         if not self._are_wrong:
             return None
-        limit = self._controller.limit(limits=1, user_api="blas")
+        limit = self.controller.limit(limits=1, user_api="blas")
         if not _blas_is_standard():
             limit.restore_original_limits()
             raise _cannot_be_had("NumPy's BLAS")
@@ -179,6 +179,14 @@ class kernel_arithmetic:
                 _thread.kernel_errors = np.geterr()
             self._errors.__exit__(None, None, None)
             _thread.take_over()
+
+
+def blas_shared_among(threads: int) -> AbstractContextManager[object]:
+    """While so many threads call BLAS, each gets its share of BLAS's own threads."""
+    blas = _blas.controller.select(user_api="blas")
+    own = min((library["num_threads"] for library in blas.info()), default=1)
+    limit: AbstractContextManager[object] = blas.limit(limits=max(own // threads, 1))
+    return limit
 
 
 def start_thread() -> None:

@@ -45,6 +45,8 @@ class Panel:
     dithered: int
     thorough: bool = False
     """Only a thorough panel can fail a result. A smaller one has tighter limits, and can only pass it."""
+    among: int = 1
+    """Of how many outputs this one is the worst. The limits allow for them all."""
     stream: tuple[int, ...] = field(default=(), repr=False)
 
     @property
@@ -62,12 +64,13 @@ class Panel:
     def sigmas(self, count: int) -> float:
         """How many of the estimated deviations none of so many correct values will exceed."""
         if self.thorough:
-            return student_quantile(_FALSE_ALARM_RATE / count, self.dithered)
+            return student_quantile(_FALSE_ALARM_RATE / count / self.among, self.dithered)
         return self.normal_sigmas(count) * _SMALL_PANEL_SLACK
 
     def normal_sigmas(self, count: int) -> float:
         """The same, if the deviation were known."""
-        return -NormalDist().inv_cdf((_FALSE_ALARM_RATE if self.thorough else _ESCALATION_RATE) / count / 2)
+        rate = _FALSE_ALARM_RATE if self.thorough else _ESCALATION_RATE
+        return -NormalDist().inv_cdf(rate / count / self.among / 2)
 
     def spans(self, length: int) -> Iterator[slice]:
         """Stretches of a flat stack that fit the cache."""

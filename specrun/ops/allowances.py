@@ -21,6 +21,7 @@ from specrun.ops.symbol import Symbol, as_dtype, ops
 
 class MayCast(Op):
     name, family, elementwise = "may_cast", "conversion", True
+    computes_in_float32 = True
     summary = "x in another float dtype, which a kernel may round to or keep wider; the exact value is x"
     accuracy = "correctly rounded, or not at all"
     parameters = (Parameter("x"), Parameter("dtype", read.dtype))
@@ -75,6 +76,7 @@ class MayCast(Op):
 
 class MayRound(Op):
     name, family, elementwise = "may_round", "conversion", True
+    computes_in_float32 = True
     summary = "x, which a kernel may round to the dtype (by default its own), also after scaling it by a constant"
     accuracy = "half an ULP of the dtype, at any scale"
     parameters = (Parameter("x"), Parameter("dtype", read.optional(read.dtype), None))
@@ -113,6 +115,7 @@ class MayRound(Op):
 
 class MayCancel(Op):
     name, family, elementwise, public = "may_cancel", "conversion", True, False
+    computes_in_float32 = True
     summary = "x, which a kernel may reach through float32 or float64 terms of the given size"
     accuracy = "two roundoffs of the size"
     parameters = read.operands("x", "size")

@@ -1,6 +1,8 @@
 """Scaled dot-product attention. Axes are batch, head, position and feature."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import BOOL, Array, TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Gradients, Op, Site, broadcasts_to, common_dtype, require
+from specrun.ops.base import FLOATS, Gradients, Op, Site, aligned_axes, broadcasts_to, common_dtype, require
 from specrun.ops.composite import Composite, Errors
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Product
@@ -19,12 +21,25 @@ from specrun.ops.sums import narrowed
 from specrun.ops.symbol import Symbol, ops
 
 
-def causal_mask(queries: int, keys: int, causal: bool | str) -> Array:
+@dataclass(frozen=True)
+class _Diagonal:
+    """`causal` for a stretch of the queries: the last key that its first query sees."""
+
+    offset: int
+
+
+def _read_causal(value: Any) -> Any:
+    return value if isinstance(value, _Diagonal) else read.one_of("bottom_right", otherwise=read.boolean)(value)
+
+
+def causal_mask(queries: int, keys: int, causal: bool | str | _Diagonal) -> Array:
     """True where a query may attend."""
     return np.tri(queries, keys, _causal_offset(queries, keys, causal), dtype=bool)
 
 
-def _causal_offset(queries: int, keys: int, causal: bool | str) -> int:
+def _causal_offset(queries: int, keys: int, causal: bool | str | _Diagonal) -> int:
+    if isinstance(causal, _Diagonal):
+        return causal.offset
     return keys - queries if causal == "bottom_right" else 0
 
 
@@ -67,7 +82,7 @@ class Attention(Composite):
     parameters: tuple[Parameter, ...] = (
         *read.operands("q", "k", "v"),
         optional_operand("mask"),
-        Parameter("causal", read.one_of("bottom_right", otherwise=read.boolean), False),
+        Parameter("causal", _read_causal, False),
         Parameter("scale", read.optional(read.number), None),
     )
 
@@ -85,6 +100,16 @@ class Attention(Composite):
     def products(self, site: Site) -> int:
         q, _, v, _ = site.operands
         return int(math.prod(q.shape[:3]) * v.shape[2] * (q.shape[3] + v.shape[3]))
+
+    def operand_axes(self, site: Site, axis: int) -> list[int | None] | None:
+        q, k, v, mask = aligned_axes(site, axis)
+        return {2: [q, None, None, mask], 3: None}.get(axis, [q, k, v, mask])
+
+    def cut_attributes(self, site: Site, axis: int, span: slice) -> Mapping[str, Any]:
+        if axis != 2 or not site["causal"]:
+            return site.attributes
+        offset = _causal_offset(site.operands[0].shape[2], site.operands[1].shape[2], site["causal"])
+        return {**site.attributes, "causal": _Diagonal(offset + span.start)}
 
     def operand(self, site: Site, estimate: Estimate) -> Estimate:
         return as_factor(site, estimate, Product.MATMUL)

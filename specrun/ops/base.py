@@ -70,6 +70,10 @@ class Op(ABC):
     """The first parameter is a list, which holds all operands."""
     elementwise = False
     """Each result depends only on the operands' elements at its own index, after broadcasting."""
+    only_moves = False
+    """It rearranges elements, and looks at none."""
+    computes_in_float32 = False
+    """`value` takes float32 arrays too, and is then as good as a float32 kernel."""
     arithmetic = Arithmetic.ROUNDED
     continuity = Continuity.SMOOTH
     other_form: str | None = None
@@ -163,6 +167,10 @@ class Op(ABC):
         An operand that each stretch needs whole has None. One that is shorter is cut in proportion.
         """
         return aligned_axes(site, axis) if self.elementwise else None
+
+    def cut_attributes(self, site: Site, axis: int, span: slice) -> Mapping[str, Any]:
+        """The attributes with which it computes such a stretch."""
+        return site.attributes
 
     def stacks(self, operands: Sequence[TensorType]) -> bool:
         """Whether `value` broadcasts over leading axes that are added to operands of these types."""

@@ -92,7 +92,9 @@ class _Division(_Scaling):
         x, y = (with_rank(operand, site.results[0].rank) for operand in operands)
         if site.dtype.bits >= 32 or site.rules.stated_ulps(self.name) is not None or self._declared_ulps(site) >= 1:
             return super().witness(site, panel, *operands)
-        reciprocal = panel.rounded(1 / y, _without_subnormals(site.dtype), dithers=y[0].size > 1 or bool(y[0] != y[-1]))
+        reciprocal = panel.rounded(
+            1 / y, _without_subnormals(site.dtype), dithers=y[0].size != 1 or bool(y[0] != y[-1])
+        )
         return np.asarray(x * reciprocal)
 
 

@@ -35,6 +35,7 @@ class Errors:
 
 class Composite(Op):
     arithmetic, accuracy = Arithmetic.COMPOSITE, "composite"
+    computes_in_float32 = True
 
     @abstractmethod
     def compute(self, *site_and_operands: Any, **_: Any) -> Any:

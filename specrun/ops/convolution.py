@@ -41,6 +41,7 @@ def _transform_sigma(total: Sum, operands: list[Array]) -> Array:
 class Convolution(Op):
     family, accuracy = "convolution", "sum"
     arithmetic, product = Arithmetic.SUM, Product.CONVOLUTION
+    computes_in_float32 = True
 
     def __init__(self, rank: int, direction: Direction) -> None:
         self.rank, self.direction = rank, direction

@@ -56,7 +56,7 @@ class Elementwise(Op):
     family: str = "unary"
     parameters: tuple[Parameter, ...] = operands("x")
     result: Callable[[DType], DType] = lambda dtype: dtype
-    elementwise = True
+    elementwise = computes_in_float32 = True
 
     def __post_init__(self) -> None:
         budget = f"{self.ulps} ULP ({min(self.ulps or 0, self.narrow_ulps)} in 16 bits)"

@@ -16,6 +16,7 @@ from specrun.ops.base import (
     Gradients,
     Op,
     Site,
+    aligned_axes,
     axis_index,
     axis_indices,
     broadcasts_to,
@@ -39,7 +40,7 @@ class Moments:
     def __init__(self, x: Array, axes: Axes, *, centred: bool = True) -> None:
         self.x, self.axes, self.centred, self.count = x, axes, centred, reduced_count(x.shape, axes)
         self.mean = self.average(x) if centred else np.zeros(kept_shape(x.shape, axes), x.dtype)
-        self.deviations = x - self.mean
+        self.deviations = x - self.mean if centred else x
         self.variance = self.average(self.deviations * self.deviations)
 
     def average(self, x: Array) -> Array:
@@ -139,7 +140,8 @@ def _plain_norm(x: Symbol, axes: Axes, epsilon: float, *, centred: bool) -> tupl
 
 def plain_affine(x: Symbol, scale: Symbol | None, offset: Symbol | None) -> Symbol:
     scaled = x if scale is None else x * as_dtype(scale, x.dtype)
-    return scaled if offset is None else scaled + as_dtype(offset, x.dtype)
+    # Kernels also fold the mean into the offset, and round that.
+    return scaled if offset is None else scaled + ops.may_round(as_dtype(offset, x.dtype))
 
 
 def _norm_gradients(grad: Symbol, x: Symbol, scale: Any, axes: Axes, epsilon: float, *, centred: bool = True) -> Any:
@@ -203,6 +205,9 @@ class LayerNorm(Composite):
     def infer(self, x: TensorType, *parameters: TensorType | None, **attributes: Any) -> TensorType:
         check_parameters(x, x.shape[axis_index(attributes["axis"], x.rank) :], *parameters)
         return x
+
+    def operand_axes(self, site: Site, axis: int) -> list[int | None] | None:
+        return aligned_axes(site, axis) if axis < site["axis"] % site.results[0].rank else None
 
     def _moments(self, site: Site, x: Array) -> Moments:
         return Moments(x, tuple(range(site["axis"] % x.ndim, x.ndim)), centred=self.centred)

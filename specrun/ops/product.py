@@ -11,7 +11,18 @@ from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT32, Array, DType, Shape, TensorType
 from specrun.numerics.witnesses import Panel, Stack, with_rank
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, NUMBERS, Gradients, Op, Site, broadcast, broadcasts_to, common_dtype, require
+from specrun.ops.base import (
+    FLOATS,
+    NUMBERS,
+    Gradients,
+    Op,
+    Site,
+    aligned_axes,
+    broadcast,
+    broadcasts_to,
+    common_dtype,
+    require,
+)
 from specrun.ops.parameters import Parameter, optional_operand
 from specrun.ops.properties import Arithmetic, Product
 from specrun.ops.sampling import FINITE, POSITIVE, Arguments, Sampler
@@ -57,6 +68,7 @@ def _swap(x: Symbol) -> Any:
 class Matmul(Op):
     name, family, accuracy = "matmul", "product", "sum"
     arithmetic, product = Arithmetic.SUM, Product.MATMUL
+    computes_in_float32 = True
     summary = "the matrix product, plus `initial`; batch axes broadcast"
     parameters = (
         *read.operands("a", "b"),
@@ -79,6 +91,18 @@ class Matmul(Op):
 
     def stacks(self, operands: Sequence[Any]) -> bool:
         return bool(operands[0].rank > 1 and operands[1].rank > 1)
+
+    def operand_axes(self, site: Site, axis: int) -> list[int | None] | None:
+        a, b, _ = site.operands
+        if a.rank == 1 or b.rank == 1:
+            is_row = b.rank == 1 and site.operands[2] is None and not is_swapped(site, "a")
+            return [axis, None, None] if is_row else None
+        axes = aligned_axes(site, axis)
+        if axis == site.results[0].rank - 2:
+            axes[:2] = a.rank - (1 if is_swapped(site, "a") else 2), None
+        elif axis == site.results[0].rank - 1:
+            axes[:2] = None, b.rank - (2 if is_swapped(site, "b") else 1)
+        return axes
 
     def _sum(self, site: Site) -> Sum:
         terms = site.operands[0].shape[-2 if is_swapped(site, "a") else -1]
@@ -175,6 +199,18 @@ class ScaledMatmul(Op):
         shape, k = site.operands[side == "b"].shape, -1 if side == "a" else -2
         scale = scale.reshape(scale_shape(scale.shape, shape, side, site["block"]))
         return scale if scale.shape[k] == 1 else np.take(scale, np.arange(shape[k]) // site["block"], k)
+
+    def operand_axes(self, site: Site, axis: int) -> list[int | None] | None:
+        from_end, axes = axis - site.results[0].rank, aligned_axes(site, axis)
+        if from_end < -2:
+            return axes
+        # Rows come from a and its scale, and columns from b and its scale. A scale of rank 1 has no other axis.
+        side = from_end + 2
+        scale = site.operands[2 + side]
+        if scale.rank == 1 and scale.size > 1 and site["block"] is not None:
+            return None
+        own = [site.operands[side].rank + from_end, 0 if scale.rank == 1 and scale.size > 1 else axes[2 + side]]
+        return [own[position // 2] if position % 2 == side else None for position in range(4)]
 
     def _sum(self, site: Site) -> Sum:
         # The two scalings round as two more terms would.

@@ -55,6 +55,13 @@ class _Linear(Op):
     def _map(self, site: Site, x: Array, scale: Array, zero: Array, side: int) -> Array:
         """The result, or with `side` ±1 an end of what rounding can make of it."""
 
+    def operand_axes(self, site: Site, axis: int) -> list[int | None] | None:
+        is_own = site["axis"] is not None and axis == site["axis"] % site.results[0].rank
+        if site["block"] is not None and is_own:
+            return None
+        own = axis if site["block"] is not None else 0 if is_own else None
+        return [axis, *(own if x.size > 1 else None for x in site.operands[1:])]
+
     def _at(self, site: Site, side: int, x: Array, *parameters: Array) -> Array:
         scale, zero = (spread(p.astype(np.float64), x.shape, site["axis"], site["block"]) for p in parameters)
         return np.asarray(self._map(site, x.astype(np.float64), scale, zero, side))

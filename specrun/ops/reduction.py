@@ -85,7 +85,7 @@ def unreduced(reduced: Symbol, x: Symbol, axis: Axis) -> Any:
 
 class Total(Reduction):
     name, summary, accuracy = "sum", "the sum, in the dtype of x", "sum"
-    arithmetic = Arithmetic.SUM
+    arithmetic, computes_in_float32 = Arithmetic.SUM, True
 
     def _sum(self, site: Site) -> Sum:
         return Sum(site, partial(along, site, np.sum), reduced_count(site.operands[0].shape, site["axis"]))
@@ -227,6 +227,9 @@ class RunningTotal(Op):
     def infer(self, x: TensorType, axis: int) -> TensorType:
         axis_index(axis, x.rank)
         return TensorType(common_dtype(NUMBERS, x), x.shape)
+
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        return None if axis == site["axis"] % site.results[0].rank else [axis]
 
     def _sum(self, site: Site) -> Sum:
         return Sum(site, partial(np.cumsum, axis=site["axis"]), site.operands[0].shape[site["axis"]])

@@ -3,6 +3,7 @@
 import itertools
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from specrun.ops.base import (
     Gradients,
     Op,
     Site,
+    aligned_axes,
     axis_index,
     axis_indices,
     broadcasts_to,
@@ -44,9 +46,15 @@ def _as_given[Value](value: Value) -> Value:
     return value
 
 
+def _with_length(site: Site, axis: int, span: slice) -> Mapping[str, Any]:
+    shape = site.results[0].shape
+    return {"shape": (*shape[:axis], span.stop - span.start, *shape[axis + 1 :])}
+
+
 class Movement(Op):
     family, accuracy = "shape", "exact"
     arithmetic = Arithmetic.EXACT
+    only_moves = computes_in_float32 = True
 
     @abstractmethod
     def value(self, site: Site, /, *operands: Any, **_: Any) -> Array:
@@ -78,6 +86,14 @@ class Reshape(Movement):
 
     def value(self, site: Site, x: Array) -> Array:
         return x.reshape(site.results[0].shape)
+
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        """The axis that has as many positions before it."""
+        shape, before = site.operands[0].shape, math.prod(site.results[0].shape[:axis])
+        return next(([own] for own, n in enumerate(shape) if n > 1 and math.prod(shape[:own]) == before), None)
+
+    def cut_attributes(self, site: Site, axis: int, span: slice) -> Mapping[str, Any]:
+        return _with_length(site, axis, span) if "shape" in site.attributes else site.attributes
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Gradients:
         return [ops.reshape(grad, x.shape)]
@@ -120,6 +136,9 @@ class Transpose(Movement):
     def value(self, site: Site, x: Array) -> Array:
         return x.transpose(site["axes"])
 
+    def operand_axes(self, site: Site, axis: int) -> list[int]:
+        return [permutation(site["axes"], site.operands[0].rank)[axis]]
+
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, axes: Shape | None) -> Gradients:
         order = permutation(axes, len(x.shape))
         return [ops.transpose(grad, tuple(map(order.index, range(len(order)))))]
@@ -140,6 +159,12 @@ class BroadcastTo(Movement):
 
     def value(self, site: Site, x: Array) -> Array:
         return np.broadcast_to(x, site["shape"])
+
+    def operand_axes(self, site: Site, axis: int) -> list[int | None]:
+        return aligned_axes(site, axis)
+
+    def cut_attributes(self, site: Site, axis: int, span: slice) -> Mapping[str, Any]:
+        return _with_length(site, axis, span)
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, **_: Any) -> Gradients:
         return [unbroadcast(grad, x)]
@@ -164,6 +189,9 @@ class Concat(Movement):
 
     def value(self, site: Site, *operands: Array) -> Array:
         return np.concatenate(operands, site["axis"])
+
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        return None if axis == site["axis"] % site.results[0].rank else [axis] * len(site.operands)
 
     def backward(self, grad: Symbol, y: Symbol, *operands: Symbol, axis: int) -> Gradients:
         axis %= len(y.shape)
@@ -217,6 +245,19 @@ class Pad(Movement):
         return {"x": x, "widths": tuple((draw.between(0, 3), draw.between(0, 3)) for _ in x.shape), "value": x.like(())}
 
 
+def _untouched_axes(index: Index, rank: int) -> list[int | None]:
+    """For each axis of x[index]: the axis of x that it is all of, if it is."""
+    everything, own = (None, None, None), itertools.count()
+    implied = [everything] * (rank - sum(entry is not None and entry is not ... for entry in index))
+    position = index.index(...) if ... in index else len(index)
+    axes: list[int | None] = []
+    for entry in (*index[:position], *implied, *index[position + 1 :]):
+        axis = None if entry is None else next(own)
+        if entry is None or isinstance(entry, tuple):
+            axes.append(axis if entry == everything else None)
+    return axes
+
+
 class Slice(Movement):
     name, summary, public = "slice", "x[...]", False
     parameters = (Parameter("x"), Parameter("index", _as_given))
@@ -230,6 +271,10 @@ class Slice(Movement):
 
     def value(self, site: Site, x: Array) -> Array:
         return np.asarray(x[to_python_index(site["index"])])
+
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        own = _untouched_axes(site["index"], site.operands[0].rank)[axis]
+        return None if own is None else [own]
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index) -> Gradients:
         return [ops.unslice(grad, index, x.shape)]
@@ -246,6 +291,13 @@ class Unslice(Movement):
         whole = np.zeros(site["shape"], x.dtype)
         whole[to_python_index(site["index"])] = x
         return whole
+
+    def operand_axes(self, site: Site, axis: int) -> list[int] | None:
+        axes = _untouched_axes(site["index"], site.results[0].rank)
+        return [axes.index(axis)] if axis in axes else None
+
+    def cut_attributes(self, site: Site, axis: int, span: slice) -> Mapping[str, Any]:
+        return {**site.attributes, **_with_length(site, axis, span)}
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Index, **_: Any) -> Gradients:
         return [ops.slice(grad, index)]

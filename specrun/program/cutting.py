@@ -1,78 +1,112 @@
-"""Cutting a large step into slabs that fit the cache, along an axis whose positions are computed independently."""
+"""Cutting one step along axes whose positions are computed independently."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from specrun.numerics.blocks import BLOCK, spans
-from specrun.numerics.formats import Array, TensorType
+from specrun.numerics.formats import Array, Shape, TensorType
 from specrun.numerics.modes import Rules
 from specrun.ops import OPS
 from specrun.ops.base import Site
 from specrun.program.footprint import step_elements
 from specrun.program.graph import Step
 
+type Place = tuple[slice, ...]
+"""A block of a tensor: a start and a stop for each axis."""
+
+_ANY_RULES = Rules()
+
+
+def all_of(shape: Shape) -> Place:
+    return tuple(slice(0, length) for length in shape)
+
+
+def shape_of(place: Place) -> Shape:
+    return tuple(span.stop - span.start for span in place)
+
 
 class Slab(NamedTuple):
-    """A step on a stretch of one axis."""
+    """A step that computes one block of another's result."""
 
     step: Step
-    result: tuple[slice, ...]
-    """Where its result lies in the whole one."""
-    operands: Sequence[tuple[slice, ...]]
-    """The part of each operand that it takes."""
+    result: Place
+    operands: Sequence[Place]
+    """The block of each operand that it takes."""
+
+    @classmethod
+    def whole(cls, step: Step) -> Slab:
+        places = [all_of(type_.shape) if type_ else () for type_ in step.operand_types]
+        return cls(step, all_of(step.result_types[0].shape), places)
+
+    def cut(self, axis: int, span: slice, rules: Rules = _ANY_RULES) -> Slab | None:
+        """Narrowed to a span of an axis that is still whole. None if the op does not allow it."""
+        step, (result, *others) = self.step, self.step.result_types
+        site, length = Site(dict(step.attributes), step.operand_types, step.result_types, rules), result.shape[axis]
+        if others or step.body is not None or (axes := OPS[step.op].operand_axes(site, axis)) is None:
+            return None
+        places = list(self.operands)
+        for position, own in enumerate(axes):
+            if own is not None:
+                # Several positions of the result may share one of an operand, as query heads do a key head.
+                whole = places[position][own]
+                (start, early), (stop, late) = (
+                    divmod(end * (whole.stop - whole.start), length) for end in (span.start, span.stop)
+                )
+                if early or late:
+                    return None
+                places[position] = _with(places[position], own, slice(whole.start + start, whole.start + stop))
+        place = _with(self.result, axis, span)
+        narrowed = step._replace(
+            attributes=tuple(OPS[step.op].cut_attributes(site, axis, span).items()),
+            operand_types=tuple(x and TensorType(x.dtype, shape_of(at)) for x, at in zip(step.operand_types, places)),
+            result_types=(TensorType(result.dtype, shape_of(place)),),
+        )
+        return Slab(narrowed, place, places)
+
+
+def _with(place: Place, axis: int, span: slice) -> Place:
+    return (*place[:axis], span, *place[axis + 1 :])
 
 
 def slabs(step: Step, rules: Rules, most_elements: int) -> list[Slab] | None:
     """Slabs of about so many elements, or at least as many as the operands that all share. None to leave it whole."""
     result, *others = step.result_types
     is_small = result.size + sum(type_.size for type_ in step.operand_types if type_) < most_elements
-    if is_small or others or step.body is not None:
+    if is_small or others or step.body is not None or OPS[step.op].only_moves:
         return None
     size = max(step_elements(step), *(type_.size for type_ in step.operand_types if type_), 1)
     if size <= 2 * most_elements:
         return None
-    site = Site(dict(step.attributes), step.operand_types, step.result_types, rules)
+    site, whole = Site(dict(step.attributes), step.operand_types, step.result_types, rules), Slab.whole(step)
     for axis, length in enumerate(result.shape):
         if length <= 1 or (axes := OPS[step.op].operand_axes(site, axis)) is None:
             continue
         pairs = list(zip(step.operand_types, axes, strict=True))
         shared = sum(type_.size for type_, own in pairs if type_ is not None and own is None)
-        # Several positions of the result may share one of an operand, as query heads do a key head.
         group = max((length // type_.shape[own] for type_, own in pairs if own is not None), default=1)
         stretch = max(length * max(most_elements, shared) // size // group, 1) * group
         if stretch < length:
-            return list(_cut(step, axis, axes, stretch))
+            found = [whole.cut(axis, span, rules) for span in spans(0, length, stretch)]
+            if None not in found:
+                return [slab for slab in found if slab is not None]
     return None
 
 
-def _cut(step: Step, axis: int, axes: Sequence[int | None], stretch: int) -> Iterator[Slab]:
-    result = step.result_types[0]
-    length = result.shape[axis]
-
-    def part(type_: TensorType | None, own: int | None, span: slice) -> tuple[TensorType | None, tuple[slice, ...]]:
-        if type_ is None or own is None:
-            return type_, ()
-        start, stop = (end * type_.shape[own] // length for end in (span.start, span.stop))
-        shape = (*type_.shape[:own], stop - start, *type_.shape[own + 1 :])
-        return TensorType(type_.dtype, shape), (*[slice(None)] * own, slice(start, stop))
-
-    for span in spans(0, length, stretch):
-        types, places = zip(*(part(*pair, span) for pair in zip(step.operand_types, axes, strict=True)), strict=True)
-        type_, place = part(result, axis, span)
-        yield Slab(step._replace(operand_types=types, result_types=(type_,)), place, places)  # type: ignore[arg-type]
-
-
 def values_in_slabs(
-    step: Step, operands: list[Any], rules: Rules, apply: Callable[[Step, list[Any]], Sequence[Array]]
+    step: Step,
+    operands: list[Any],
+    rules: Rules,
+    apply: Callable[[Step, list[Any]], Sequence[Array]],
+    most_elements: int = BLOCK,
 ) -> Sequence[Array]:
     """What `apply` gives for the whole step, without temporaries of its size."""
-    if (parts := slabs(step, rules, BLOCK)) is None:
+    if (parts := slabs(step, rules, most_elements)) is None:
         return apply(step, operands)
-    whole = np.empty(step.result_types[0].shape, step.result_types[0].dtype.wide)
+    whole = None
     for slab in parts:
-        (whole[slab.result],) = apply(
-            slab.step, [x if x is None else x[*at, ...] for x, at in zip(operands, slab.operands)]
-        )
-    return [whole]
+        (part,) = apply(slab.step, [x if x is None else x[*at, ...] for x, at in zip(operands, slab.operands)])
+        whole = np.empty(step.result_types[0].shape, part.dtype) if whole is None else whole
+        whole[slab.result] = part
+    return [np.asarray(whole)]

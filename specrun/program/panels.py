@@ -10,8 +10,9 @@ _MOST_HELD = 1 << 26
 """The elements that a thorough panel may hold at once, unless that leaves it under a third of its size."""
 
 
-def panels_for(program: Program) -> tuple[Panel, Panel]:
+def panels_for(program: Program, among: int = 1) -> tuple[Panel, Panel]:
     """A small panel that passes what is clearly right, and a thorough one for the rest."""
     peak = max(peak_elements(program), 1)
     quarters = min(max(_MOST_HELD // peak // 4, 6), 16)
-    return Panel(2, 12 if peak <= _FEW_ELEMENTS else 6), Panel(quarters, 3 * quarters, thorough=True)
+    small = Panel(2, 12 if peak <= _FEW_ELEMENTS else 6, among=among)
+    return small, Panel(quarters, 3 * quarters, thorough=True, among=among)

@@ -1,0 +1,237 @@
+"""Judging a large output a part at a time, in bounded memory.
+
+A few small parts get the full method. What their witnesses show sets the limits of a screen, which compares every
+element. Each block that the screen does not settle gets the full method too, which alone can fail a result.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import batched
+from typing import NamedTuple
+
+import numpy as np
+
+from specrun.checks.noise import Noise
+from specrun.checks.screening import Doubt, Screen, Screened
+from specrun.checks.statistics import Statistics, gain_detected
+from specrun.checks.strays import Strays
+from specrun.checks.trial import Trial
+from specrun.checks.verdict import Verdict
+from specrun.numerics.blocks import in_threads, thread_count
+from specrun.numerics.formats import Array, Shape
+from specrun.numerics.modes import Rules
+from specrun.program.cutting import Place, all_of, shape_of
+from specrun.program.graph import Program
+from specrun.program.parts import Tiling, elements_touched, part_of, tile_shape, tiles, witness_cost
+from specrun.program.quick import quick_values
+from specrun.program.witnessing import needs_witnesses
+
+_LARGE = 1 << 17
+"""The cost from which an output is judged by parts."""
+_SAMPLE = Tiling(witness_cost, 1 << 14, least_elements=1 << 12, limit=1 << 17)
+_DOUBTFUL = Tiling(witness_cost, 1 << 18, limit=1 << 21)
+_WIDE = Tiling(witness_cost, 1 << 19, limit=1 << 21)
+"""The most that the full method takes at once: for a slice that runs through many blocks, or to account for a fault."""
+_EVALUATED = Tiling(elements_touched, 1 << 19, least_gain=0.4, limit=1 << 24)
+_COMPARED = 1 << 17
+"""The elements of a block."""
+_SAMPLED_SHARE, _MOST_SAMPLES = 1 / 256, 6
+_TILES_AT_ONCE = 16
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Judged(NamedTuple):
+    """What the full method says of one trial."""
+
+    verdict: Verdict
+    statistics: Statistics | None
+
+
+def is_large(program: Program, output: str, rules: Rules) -> bool:
+    """Whether the output is worth judging by parts, and can be."""
+    sizes = [type_.size for step in program.steps for type_ in (*step.operand_types, *step.result_types) if type_]
+    if sum(sizes) < _LARGE // 16 or not program.type_of(output).size or (cost := witness_cost(program)) < _LARGE:
+        return False
+    sample = all_of(tile_shape(program, output, rules, _SAMPLE))
+    return witness_cost(part_of(program, output, sample, rules).program) <= cost / 4
+
+
+def largest_part(program: Program, output: str, rules: Rules) -> Program:
+    """The most of a large output's program that is judged at once, when the result is right."""
+    return part_of(program, output, all_of(tile_shape(program, output, rules, _SAMPLE)), rules).program
+
+
+class _Settled(Exception):
+    """A verdict that no other part can improve."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+class ByParts:
+    def __init__(self, trial: Trial, output: str, rules: Rules, judge: Callable[[Trial], Judged]) -> None:
+        self._trial, self._output, self._rules, self._judge = trial, output, rules, judge
+        self._program, self._got = trial.call.program, trial.outputs[output]
+        self._type, self._cost = self._program.type_of(output), witness_cost(self._program)
+        self._sample_shape = self._tile_shape(_SAMPLE)
+        self._samples: list[Judged] = []
+        self._strays = Strays(trial, output, rules)
+
+    def verdict(self) -> Verdict:
+        try:
+            return self._passed()
+        except _Settled as settled:
+            return settled.verdict
+
+    def _passed(self) -> Verdict:
+        self._take_samples()
+        noise = self._noise()
+        screen, found = self._screen(noise)
+        levels = sorted(found.levels, key=lambda level: level[0])
+        if noise is not None and levels and levels[-1][0] > 2 * levels[0][0]:
+            # The samples may all have come from noisier blocks, and would then excuse a fault among the calm ones.
+            self._samples += self._judged([self._around(levels[0][1], self._sample_shape)])
+            if (lower := self._noise()) is None or lower.ulps < noise.ulps * 0.7 or lower.share < noise.share * 0.7:
+                screen, found = self._screen(lower)
+        for batch in batched(self._doubtful_parts(found.doubts), thread_count(), strict=False):
+            self._judged(batch, is_chosen=True)
+        for axis, position in screen.doubts_across(found):
+            self._judged([self._wide_part(axis, position)], is_chosen=True)
+        verdicts = [sample.verdict for sample in self._samples]
+        details = max((x.details or {} for x in verdicts if x.status == "passed"), key=lambda x: x["margin"])
+        note = verdicts[0].message if len({x.message for x in verdicts}) == 1 else ""
+        return Verdict("passed", note, self._got.size, 0, found.max_ulp, details, self._detects())
+
+    def _detects(self) -> float | None:
+        """That of the samples, alone or together. Such an error puts every block in doubt, and those are larger."""
+        alone = max((x.verdict.detects for x in self._samples if x.verdict.detects is not None), default=None)
+        return alone and min(alone, gain_detected(self._statistics()) if self._statistics() else math.inf)
+
+    def _statistics(self) -> list[Statistics]:
+        return [x.statistics for x in self._samples if x.statistics is not None]
+
+    def _take_samples(self) -> None:
+        """The first part, the last, and some between."""
+        counts = [length // side for length, side in zip(self._type.shape, self._sample_shape)]
+        cost = witness_cost(self._part(all_of(self._sample_shape)).call.program)
+        shares = [0.0, 1.0, *(number * _GOLDEN % 1 for number in range(1, _MOST_SAMPLES - 1))]
+        places = []
+        for share in shares[: max(int(self._cost * _SAMPLED_SHARE / cost), 2)]:
+            starts = (round(share * (count - 1)) * side for count, side in zip(counts, self._sample_shape))
+            places.append(tuple(slice(start, start + side) for start, side in zip(starts, self._sample_shape)))
+        self._samples = self._judged(list(dict.fromkeys(places)))
+        if 2 * sum(x.verdict.status == "inconclusive" for x in self._samples) >= len(self._samples):
+            # More elements make a sharper test.
+            self._samples += self._judged([self._wide_part(0, self._type.shape[0] // 2)])
+            if self._samples[-1].verdict.status == "inconclusive":
+                raise _Settled(self._samples[-1].verdict)
+
+    def _noise(self) -> Noise | None:
+        return Noise.learn(self._statistics(), self._type.dtype.format) if self._type.dtype.kind == "float" else None
+
+    def _judged(self, places: Sequence[Place], *, is_chosen: bool = False) -> list[Judged]:
+        """The full method. A part that was chosen for its errors is the worst of many, and its limits allow for that."""
+
+        def judge(place: Place) -> Judged:
+            among = max(self._got.size // math.prod(shape_of(place)), 1) if is_chosen else 1
+            return self._judge(replace(self._part(place), among=among))
+
+        judged = in_threads(judge, places)
+        for verdict, _ in judged:
+            if verdict.status == "failed":
+                whole = self._judge(self._trial).verdict if self._cost <= _WIDE.goal else verdict
+                raise _Settled(whole if whole.status == "failed" else verdict)
+        return judged
+
+    def _screen(self, noise: Noise | None) -> tuple[Screen, Screened]:
+        is_exact = not needs_witnesses(self._program)
+        values = quick_values(self._program, self._output, self._rules, must_be_exact=is_exact)
+        screen = Screen(self._type, noise, self._strays.most_share)
+        shape, total = self._tile_shape(_EVALUATED), Screened()
+        places = list(tiles(all_of(self._type.shape), shape))
+        if self._rules.subnormals == "flush" or self._type.dtype.kind == "complex":
+            # A correctly rounded subnormal is wrong then, and a complex number has no one ULP.
+            total.doubts = [Doubt(1.0, place) for place in places]
+            return screen, total
+
+        def compare(work: Iterable[tuple[Place, Array]]) -> Screened:
+            found = Screened()
+            for place, value in work:
+                screen.compare(self._got[place], value, place, found)
+            self._check_strays(found)
+            return found
+
+        def blocks(place: Place) -> list[tuple[Place, Array]]:
+            program, sources = part_of(self._program, self._output, place, self._rules)
+            inputs = self._trial.call.inputs
+            value = values.of(program, [inputs[position].values[*at, ...] for position, at in sources])
+            return [(at, value[_within(at, place)]) for at in tiles(place, _block_shape(shape))]
+
+        if len(places) < thread_count():
+            # BLAS has all threads for so large a part, and its blocks share them afterwards.
+            found = [x for place in places for x in in_threads(compare, _shared_out(blocks(place)))]
+        else:
+            found = in_threads(lambda some: compare(x for place in some for x in blocks(place)), _shared_out(places))
+        for some in found:
+            total.add(some)
+        return screen, total
+
+    def _check_strays(self, found: Screened) -> None:
+        strays, found.strays = found.strays, []
+        if not strays:
+            return
+        indices = [
+            [own + span.start for own, span in zip(np.unravel_index(positions, shape_of(place)), place)]
+            for place, positions in strays
+        ]
+        outside = self._strays.outside(list(map(np.concatenate, zip(*indices))))
+        by_block = np.split(outside, np.cumsum([positions.size for _, positions in strays[:-1]]))
+        found.doubts += [Doubt(float(x.sum()), place) for (place, _), x in zip(strays, by_block) if x.any()]
+
+    def _doubtful_parts(self, doubts: Sequence[Doubt]) -> list[Place]:
+        """The worst first. They lie on a grid that the program can be cut along."""
+        shape, parts = self._tile_shape(_DOUBTFUL), {}
+        for _, place in sorted(doubts, key=lambda doubt: -doubt.margin):
+            on_grid = tuple(slice(span.start - span.start % side, span.stop) for span, side in zip(place, shape))
+            parts |= dict.fromkeys(self._around(corner, shape) for corner in tiles(on_grid, shape))
+        return list(parts)
+
+    def _wide_part(self, axis: int, position: int) -> Place:
+        """As much as can be judged at once of the slice at this position."""
+        corner = tuple(slice(position, None) if own == axis else slice(0, None) for own in range(self._type.rank))
+        return self._around(corner, self._tile_shape(_WIDE._replace(first_axis=axis)))
+
+    def _around(self, place: Place, shape: Shape) -> Place:
+        """The tile of this shape in which the place begins."""
+        starts = (span.start - span.start % side for span, side in zip(place, shape))
+        return tuple(slice(start, min(start + side, end)) for start, side, end in zip(starts, shape, self._type.shape))
+
+    def _tile_shape(self, tiling: Tiling) -> Shape:
+        return tile_shape(self._program, self._output, self._rules, tiling)
+
+    def _part(self, place: Place) -> Trial:
+        call, (program, sources) = self._trial.call, part_of(self._program, self._output, place, self._rules)
+        inputs = tuple(
+            call.inputs[position].holding(call.inputs[position].values[*at, ...]) for position, at in sources
+        )
+        outputs = {self._output: np.ascontiguousarray(self._got[place])}
+        return Trial(call._replace(program=program, inputs=inputs), outputs, self._trial.traits, place=place)
+
+
+def _block_shape(shape: Shape) -> Shape:
+    """Whole rows where they fit."""
+    sides, room = [], _COMPARED
+    for length in reversed(shape):
+        sides.append(length if length <= 2 * room else max(room, 1))
+        room //= sides[-1]
+    return tuple(reversed(sides))
+
+
+def _within(block: Place, place: Place) -> Place:
+    return tuple(slice(inner.start - outer.start, inner.stop - outer.start) for inner, outer in zip(block, place))
+
+
+def _shared_out[Item](items: Sequence[Item]) -> list[tuple[Item, ...]]:
+    """In batches, of which each thread gets some."""
+    return list(batched(items, min(-(-len(items) // thread_count()), _TILES_AT_ONCE), strict=False))

@@ -1,0 +1,148 @@
+"""A floor under the witnesses' scatter, learnt from a few parts of a large output, by which the rest is screened.
+
+An element's floor is the larger of two sizes: so many ULPs of its value, and, where terms cancel, a share of the values
+around it. Both are the least that the parts show. The limits are stricter than those of a thorough panel.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from specrun.checks.statistics import RUN, Statistics
+from specrun.numerics.formats import Array, FloatFormat
+from specrun.numerics.rounding import spacing
+from specrun.numerics.scatter import Scatter
+
+type Slicing = int | str
+"""An axis, each of whose positions is a slice; or "whole", "rows" or "runs"."""
+type Sums = dict[Slicing, Array]
+
+MOST_Z = 6.0
+"""A thorough panel admits at least 8 deviations in a part."""
+_LEAST_ULPS = 0.15
+"""A result that is rounded at all scatters by 0.29 ULP."""
+_LEAST_ELEMENTS = 16
+_GROUPS = 4
+"""The floor in ULPs must hold for so many ranges of size."""
+_SMALLEST, _CANCELLATION = 8, 16
+"""Terms cancel if the few smallest elements may be off by so many times more of their value than a typical one."""
+_NEIGHBOURS = 32
+_LEAST_ROWS, _LEAST_WIDTH = 8, 16
+_MOST_LEVEL = 1.5
+"""Beyond this the witnesses' rms comes from a few elements that the floor fits badly, and would excuse the others."""
+_SHARED_SIGMAS = 4.0
+"""A thorough panel admits at least 6.3."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    form: FloatFormat
+    ulps: float
+    share: float
+    """Of `local_size`."""
+    level: float = 1.0
+    """The witnesses' rms error, in floors."""
+    shared_gain: Mapping[Slicing, float] = field(default_factory=dict)
+    """The relative error that all elements of a slice may have in common."""
+
+    @classmethod
+    def learn(cls, parts: Sequence[Statistics], form: FloatFormat) -> Self | None:
+        """None if a correct result need not scatter at all."""
+        usable = [part for part in parts if np.count_nonzero(part.is_used) >= _LEAST_ELEMENTS]
+        if not usable:
+            return None
+        ulps, share = map(min, zip(*(_floors(part, form) for part in usable), strict=True))
+        if ulps < _LEAST_ULPS:
+            return None
+        noise = cls(form, ulps, share)
+        levels, gains = zip(*map(noise._of_witnesses, usable), strict=True)
+        shared = {key: min(x.get(key, x["whole"]) for x in gains) for key in set().union(*gains)}
+        return replace(noise, level=min(*levels, _MOST_LEVEL), shared_gain=shared)
+
+    def floor(self, value: Array, ulp: Array) -> Array:
+        """For each element of a block."""
+        floor = ulp * self.ulps
+        if self.share and (around := local_size(value)) is not None:
+            around *= self.share
+            if not value.all():
+                # A zero is there by structure, and no terms cancel to it.
+                around *= value != 0
+            np.fmax(floor, around, out=floor)
+        return floor
+
+    def _of_witnesses(self, part: Statistics) -> tuple[float, dict[Slicing, float]]:
+        """Their level and their shared gains, when they are screened as a result is."""
+        value = np.where(part.is_used, part.value, 0.0).reshape(part.shape)
+        floor = self.floor(value, spacing(value, self.form))
+        z, signal = part.errors().reshape(-1, *part.shape) / floor, value / floor
+        z[np.abs(z) > MOST_Z * _MOST_LEVEL] = 0
+        level = math.sqrt(np.sum(z[part.panel.plain :] ** 2) / part.panel.dithered / np.count_nonzero(part.is_used))
+        power, along, shared = slice_sums(signal, signal), [slice_sums(one, signal) for one in z], {}
+        for key, squares in power.items():
+            if (has_signal := squares > 0).any():
+                gains = np.stack([sums[key] for sums in along])[:, has_signal] / squares[has_signal]
+                excess = Scatter.of(gains, part.panel).reach(_SHARED_SIGMAS) ** 2
+                excess -= (_SHARED_SIGMAS * level) ** 2 / squares[has_signal]
+                shared[key] = math.sqrt(max(np.median(excess), 0.0))
+        return level, {"whole": 0.0} | shared
+
+
+def _floors(part: Statistics, form: FloatFormat) -> tuple[float, float]:
+    """In ULPs, and as a share of the local size."""
+    counts = np.isfinite(part.sigma) & (part.value != 0)
+    sigma, size = part.sigma[counts], np.abs(part.value[counts])
+    if sigma.size < _LEAST_ELEMENTS:
+        return math.inf, math.inf
+    in_ulps = sigma / spacing(size, form)
+    ulps = min(_quantile(group, 1 / 4) for group in np.array_split(in_ulps[np.argsort(size)], _GROUPS))
+    if np.count_nonzero(in_ulps < ulps / 8) > sigma.size / 20:
+        # Some elements are exact among noisy ones.
+        return 0.0, 0.0
+    if (around := local_size(np.where(part.is_used, part.value, 0.0).reshape(part.shape))) is None:
+        return ulps, 0.0
+    around, room = np.fmax(around.reshape(-1)[counts], form.smallest), part.least_reach()[counts] / MOST_Z
+    smallest = np.argsort(size / around)[:_SMALLEST]
+    cancels = _quantile((room / size)[smallest], 1 / 4) > _CANCELLATION * _quantile(room / size, 1 / 2)
+    return ulps, min(_quantile((room / around)[smallest], 1 / 4), _quantile(room / around, 1 / 50)) if cancels else 0.0
+
+
+def _quantile(x: Array, share: float) -> float:
+    return float(np.partition(x, rank := int(x.size * share))[rank])
+
+
+def local_size(value: Array) -> Array | None:
+    """The rms of each element's neighbours in its row, scaled to its column. None for a block too small to tell."""
+    width = value.shape[-1] if value.ndim else 1
+    if width < _LEAST_WIDTH or value.size < _LEAST_ROWS * width:
+        return None
+    rows = value.reshape(-1, width)
+    squares, tiny = rows * rows, np.finfo(value.dtype).tiny
+    by_column = (1 / (np.vecdot(rows, rows) + tiny)) @ squares + tiny
+    squares /= by_column
+    starts = np.linspace(0, width, max(width // _NEIGHBOURS, 1), endpoint=False).astype(np.intp)
+    lengths = np.diff(starts, append=width)
+    near = np.sqrt(np.add.reduceat(squares, starts, 1) / lengths.astype(value.dtype))
+    sizes = np.repeat(np.where(np.isfinite(near), near, 0), lengths, 1)
+    sizes *= np.sqrt(by_column)
+    return sizes.reshape(value.shape)
+
+
+def slice_sums(a: Array, b: Array) -> Sums:
+    """The sum of a·b over each slice of a block."""
+    a, b = np.atleast_1d(a, b)
+    width = a.shape[-1]
+    by_row = np.asarray(np.vecdot(a, b))
+    sums: Sums = {"whole": by_row.sum().reshape(1)}
+    for axis in range(a.ndim - 1):
+        sums[axis] = by_row.sum(tuple(other for other in range(a.ndim - 1) if other != axis))
+    if sum(length > 1 for length in by_row.shape) > 1:
+        sums["rows"] = by_row.reshape(-1)
+    if by_row.size >= 4:
+        sums[a.ndim - 1] = np.einsum("ij,ij->j", a.reshape(-1, width), b.reshape(-1, width))
+    if width >= 4 * RUN:
+        runs = (x.reshape(-1)[: x.size - x.size % RUN].reshape(-1, RUN) for x in (a, b))
+        sums["runs"] = np.vecdot(*runs)
+    return sums

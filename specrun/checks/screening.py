@@ -1,0 +1,162 @@
+"""The fast path for a large output. It compares every element, settles the blocks that are clearly right, and fails none."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from specrun.checks.noise import MOST_Z, Noise, Slicing, slice_sums
+from specrun.numerics.convert import narrow
+from specrun.numerics.formats import FLOAT64, Array, TensorType
+from specrun.numerics.rounding import spacing
+from specrun.program.cutting import Place
+from specrun.program.quick import widened
+
+_CORRECTLY_ROUNDED = 0.5 - 2.0**-20
+"""In ULPs, with room for the error of a float64 value."""
+_ESCALATION_RATE = 2e-3
+_RMS_DEVIATION, _RMS_MARGIN = 0.7, 0.1
+"""The rms of n normal values deviates by 0.7/√n. A thorough panel's margin is 0.15."""
+_MOST_EVIDENCE = 1 << 14
+"""A slice counts as at most so many independent elements. Equal values have equal errors, and witnesses of one part
+cannot measure what so few have in common."""
+_LEAST_SLICE = 16
+_MOST_SLICES = 1 << 20
+_MOST_STRAYS = 1 / 32
+"""The share of a block's elements that may be left to their intervals, and so out of its statistics."""
+
+
+class Doubt(NamedTuple):
+    """A block or a slice that is not settled."""
+
+    margin: float
+    """How many times over the limit it is."""
+    place: Place
+
+
+@dataclass
+class Screened:
+    """What the screen found in some blocks."""
+
+    doubts: list[Doubt] = field(default_factory=list)
+    strays: list[tuple[Place, Array]] = field(default_factory=list)
+    """Elements of otherwise settled blocks, by their flat positions in the block, that need their own intervals."""
+    levels: list[tuple[float, Place]] = field(default_factory=list)
+    """Each block's rms error, in floors."""
+    max_ulp: float = 0.0
+    across: dict[int, Array] = field(default_factory=dict)
+    """For each position of an axis, the sums of z², z·signal and signal² over all blocks."""
+
+    def add(self, other: Screened) -> None:
+        self.doubts += other.doubts
+        self.levels += other.levels
+        self.max_ulp = max(self.max_ulp, other.max_ulp)
+        self.across |= {axis: sums + self.across.get(axis, 0) for axis, sums in other.across.items()}
+
+
+class Screen:
+    """Without noise, only a correctly rounded result is settled."""
+
+    def __init__(self, type_: TensorType, noise: Noise | None, most_strays: float) -> None:
+        self._type, self._noise = type_, noise
+        self._most_strays = most_strays if noise is None else min(most_strays, _MOST_STRAYS)
+
+    def compare(self, got: Array, value: Array, place: Place, found: Screened) -> None:
+        """One block of the stored result against its quick values."""
+        dtype = self._type.dtype
+        if dtype.kind != "float":
+            self._leave(narrow(value, dtype) != got, place, found, math.inf)
+            return
+        if self._noise is None:
+            errors = np.abs(widened(got, value.dtype) - value)
+            errors /= spacing(value, dtype.format)
+            is_settled = errors < _CORRECTLY_ROUNDED
+            found.max_ulp = max(found.max_ulp, float(np.fmax.reduce(errors, None, initial=0.0, where=errors < np.inf)))
+            self._leave(~is_settled & ~_is_same(got, value, is_settled), place, found, math.inf)
+            return
+        errors = widened(got, value.dtype) - value
+        if dtype is not FLOAT64:
+            errors, value = errors.astype(np.float32, copy=False), value.astype(np.float32, copy=False)
+        self._hold_to_noise(self._noise, got, errors, value, place, found)
+
+    def _hold_to_noise(self, noise: Noise, got: Array, z: Array, value: Array, place: Place, found: Screened) -> None:
+        """`z` is the error, and is overwritten."""
+        if not math.isfinite(_largest(value)):
+            # Witnesses are needed to say where infinity and NaN are right.
+            found.doubts.append(Doubt(1.0, place))
+            return
+        ulp = spacing(value, noise.form)
+        floor = noise.floor(value, ulp)
+        ulps = _largest(np.divide(z, ulp, out=ulp))
+        found.max_ulp = max(found.max_ulp, ulps if math.isfinite(ulps) else 0.0)
+        z /= floor
+        largest = _largest(z) if noise.share else ulps / noise.ulps
+        if not largest <= MOST_Z:
+            strays = ~(np.abs(z) <= MOST_Z)
+            if not self._leave(strays, place, found, largest / MOST_Z):
+                return
+            z[strays] = 0
+        signal = np.divide(value, floor, out=floor)
+        squares, along, power = slice_sums(z, z), slice_sums(z, signal), slice_sums(signal, signal)
+        sums = {key: np.stack([squares[key], along[key], power[key]]) for key in squares}
+        if z.size >= _LEAST_SLICE**2:
+            found.levels.append((math.sqrt(squares["whole"][0] / z.size), place))
+        margin = max(self._margins(noise, key, x, z.size).max() for key, x in sums.items())
+        if not margin <= 1 and ulps > 0.5:
+            found.doubts.append(Doubt(float(margin), place))
+        elif ulps > 0.5:
+            self._accumulate(sums, place, found)
+
+    def _accumulate(self, sums: dict[Slicing, Array], place: Place, found: Screened) -> None:
+        for axis, length in enumerate(self._type.shape):
+            if axis in sums and length <= _MOST_SLICES:
+                if axis not in found.across:
+                    found.across[axis] = np.zeros((3, length))
+                found.across[axis][:, place[axis]] += sums[axis]
+
+    def _leave(self, strays: Array, place: Place, found: Screened, margin: float) -> bool:
+        """Whether these elements could be left to their own intervals. If not, the block is in doubt."""
+        positions = np.flatnonzero(strays)
+        if positions.size > self._most_strays * strays.size:
+            found.doubts.append(Doubt(margin if math.isfinite(margin) else float(positions.size), place))
+            return False
+        found.strays += [(place, positions)] if positions.size else []
+        return True
+
+    def _margins(self, noise: Noise, slicing: Slicing, sums: Array, size: int) -> Array:
+        """For each slice of so many elements in all, the share of a limit that it uses."""
+        squares, along, power = sums
+        count = size / squares.size
+        if count < _LEAST_SLICE:
+            return np.zeros(1)
+        chance = -NormalDist().inv_cdf(_ESCALATION_RATE * count / self._type.size / 2)
+        rms_limit = noise.level * (1 + math.hypot(chance * _RMS_DEVIATION / math.sqrt(count), _RMS_MARGIN))
+        independent = (chance * noise.level) ** 2 * max(count / _MOST_EVIDENCE, 1)
+        shared = noise.shared_gain.get(slicing, noise.shared_gain["whole"])
+        gains = along * along / (power * (independent + shared**2 * power) + np.finfo(sums.dtype).tiny)
+        # Each slice may be off by its own factor, too little to show alone. A limit is about 4 deviations.
+        spread = gains.sum() / (gains.size + 6 * math.sqrt(gains.size) + 12) * 3**2
+        return np.asarray(np.sqrt(np.maximum(np.maximum(squares / (count * rms_limit**2), gains), spread)))
+
+    def doubts_across(self, found: Screened) -> Sequence[tuple[int, int]]:
+        """The axis and position of the worst slice, for each axis whose slices are off when all blocks are added."""
+        if (noise := self._noise) is None:
+            return []
+        margins = {axis: self._margins(noise, axis, sums, self._type.size) for axis, sums in found.across.items()}
+        return [(axis, int(x.argmax())) for axis, x in margins.items() if not x.max() <= 1]
+
+
+def _largest(x: Array) -> float:
+    """The largest magnitude, or NaN."""
+    return float(np.maximum(x.max(), -x.min()))
+
+
+def _is_same(got: Array, value: Array, is_settled: Array) -> Array:
+    """Where both are the same infinity, or both NaN."""
+    if is_settled.all():
+        return is_settled
+    wide = widened(got, value.dtype)
+    return np.asarray((wide == value) | np.isnan(wide) & np.isnan(value))

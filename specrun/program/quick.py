@@ -1,0 +1,124 @@
+"""A program's values at the least cost, to hold large results against. They can settle a result, and never fail one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specrun.numerics.convert import bits_of, from_bits
+from specrun.numerics.formats import BFLOAT16, FLOAT64, Array, DType, dtype_of
+from specrun.numerics.modes import Rules
+from specrun.ops import OPS
+from specrun.ops.properties import Continuity
+from specrun.program.cutting import values_in_slabs
+from specrun.program.derivation import meaning
+from specrun.program.graph import Program, Step, as_results
+from specrun.program.oracle import site_of
+
+_SLAB = 1 << 18
+_WORTH_A_TABLE = 1 << 20
+"""The number of elements in all blocks together."""
+
+
+class _Lookup(NamedTuple):
+    """A function of one input of at most 16 bits, as the table of all its values."""
+
+    stored: Array
+    table: Array
+    """In float64."""
+    steps: tuple[Any, ...] = ()
+    """What was applied to the input. It names the table."""
+
+
+class QuickValues:
+    """Evaluates the parts of one program. In float32, it is a correct implementation that rounds nothing to 16 bits."""
+
+    def __init__(self, rules: Rules, elements: int, *, in_float32: bool) -> None:
+        self._rules, self._uses_tables = rules, elements >= _WORTH_A_TABLE
+        self._float = np.dtype(np.float32 if in_float32 else np.float64)
+        self._tables: dict[tuple[Any, ...], Array] = {}
+        self._narrow_tables: dict[tuple[Any, ...], Array] = {}
+
+    def of(self, program: Program, stored: Sequence[Array]) -> Array:
+        """The first output, for stored inputs."""
+        return self._array(program.walk(list(map(self._read, stored)), self._apply)[0])
+
+    def _read(self, stored: Array) -> Array | _Lookup:
+        dtype = dtype_of(stored)
+        if self._uses_tables and dtype.kind == "float" and dtype.bits <= 16 and stored.size > 1:
+            return _Lookup(stored, _all_values(dtype), (dtype,))
+        return widened(stored, self._float)
+
+    def _array(self, x: Any) -> Any:
+        if not isinstance(x, _Lookup):
+            return x
+        if len(x.steps) == 1:
+            return widened(x.stored, self._float)
+        if x.steps not in self._narrow_tables:
+            self._narrow_tables[x.steps] = x.table.astype(self._float)
+        return _looked_up(self._narrow_tables[x.steps], x.stored)
+
+    def _apply(self, step: Step, operands: list[Any]) -> Sequence[Any]:
+        if (inner := meaning(step)) is not None:
+            return inner.walk(operands, self._apply)
+        return self._by_table(step, operands) or values_in_slabs(
+            step, list(map(self._array, operands)), self._rules, self._compute, _SLAB
+        )
+
+    def _by_table(self, step: Step, operands: list[Any]) -> list[_Lookup] | None:
+        lookups = [x for x in operands if isinstance(x, _Lookup)]
+        if not lookups or not OPS[step.op].elementwise or [x.dtype.kind for x in step.result_types] != ["float"]:
+            return None
+        stored = lookups[0].stored
+        are_scalars = all(x is None or isinstance(x, _Lookup) or x.ndim == 0 for x in operands)
+        if not are_scalars or any(x.stored is not stored for x in lookups):
+            return None
+        names = (x.steps if isinstance(x, _Lookup) else x if x is None else x.tobytes() for x in operands)
+        key = (step.op, step.attributes, step.derived, step.result_types[0].dtype, *names)
+        if key not in self._tables:
+            given = [x.table if isinstance(x, _Lookup) else _as(np.float64, x) for x in operands]
+            self._tables[key] = as_results(OPS[step.op].value(site_of(step, self._rules), *given))[0]
+        return [_Lookup(stored, self._tables[key], key)]
+
+    def _compute(self, step: Step, operands: list[Any]) -> Sequence[Array]:
+        op, site = OPS[step.op], site_of(step, self._rules)
+        takes_any = op.computes_in_float32 and op.continuity_at(site) is not Continuity.JUMPS
+        precision = self._float if takes_any else np.float64
+        return as_results(op.value(site, *(_as(precision, x) for x in operands)))
+
+
+def quick_values(program: Program, output: str, rules: Rules, *, must_be_exact: bool) -> QuickValues:
+    """Float32 will do for a result in 16 bits, unless the check asks for more than a float32 kernel gives."""
+    type_ = program.type_of(output)
+    dtypes = {dtype for step in program.all_steps() for dtype, _ in step.result_types}
+    is_narrow = type_.dtype.kind == "float" and type_.dtype.bits <= 16
+    is_ordinary = FLOAT64 not in dtypes and all(dtype.kind != "complex" for dtype in dtypes)
+    has_options = rules.ulp is not None or rules.accumulator is not None or rules.pairwise
+    in_float32 = is_narrow and is_ordinary and not has_options and not must_be_exact
+    return QuickValues(replace(rules, precise=rules.precise and not in_float32), type_.size, in_float32=in_float32)
+
+
+def widened(stored: Array, precision: np.dtype[Any]) -> Array:
+    """Floats in this precision, or wider if they are; all else in the oracle's dtype. NaN payloads are not kept."""
+    dtype = dtype_of(stored)
+    if dtype.kind != "float" or dtype is FLOAT64:
+        return stored.astype(dtype.wide, copy=False)
+    if dtype.bits > 16 or dtype is BFLOAT16 or stored.size < 1 << 12:
+        return stored.astype(precision, copy=False)
+    # These conversions branch on every element.
+    return _looked_up(_all_values(dtype, precision), stored)
+
+
+@cache
+def _all_values(dtype: DType, precision: np.dtype[Any] = FLOAT64.numpy) -> Array:
+    return from_bits(np.arange(1 << 8 * dtype.itemsize), dtype).astype(precision)
+
+
+def _looked_up(table: Array, stored: Array) -> Array:
+    return table.take(bits_of(stored), mode="wrap")
+
+
+def _as(precision: Any, x: Array | None) -> Array | None:
+    return x if x is None or x.dtype.kind != "f" else x.astype(precision, copy=False)
