@@ -131,7 +131,7 @@ class ByParts:
         return Noise.learn(self._statistics(), self._type.dtype.format) if self._type.dtype.kind == "float" else None
 
     def _judged(self, places: Sequence[Place], *, is_chosen: bool = False) -> list[Judged]:
-        """The full method. A part that was chosen for its errors is the worst of many, and its limits allow for that."""
+        """The full method. A part chosen for its errors is the worst of many, and its limits allow for that."""
 
         def judge(place: Place) -> Judged:
             among = max(self._got.size // math.prod(shape_of(place)), 1) if is_chosen else 1

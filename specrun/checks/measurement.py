@@ -12,7 +12,7 @@ from specrun.numerics.blocks import BLOCK, over_blocks
 from specrun.numerics.choices import Choices
 from specrun.numerics.convert import to_pairs, widen
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import Array, Shape
+from specrun.numerics.formats import Array, DType, Shape
 from specrun.numerics.rounding import spacing
 from specrun.numerics.ulp import distance, ulp_error
 
@@ -51,6 +51,11 @@ class Measurement:
     max_ulp: float = 0.0
 
 
+def is_quantity(dtype: DType) -> bool:
+    """Whether the distance between two values means something. Indices are int64."""
+    return dtype.inexact or (dtype.kind == "int" and dtype.bits <= 32)
+
+
 def admitted(got: Array, estimate: Estimate) -> Array:
     """Where a wide result is right."""
     if estimate.dtype.kind == "complex":
@@ -72,7 +77,9 @@ def measure_elements(got: Array, estimate: Estimate, scale: Scale) -> Elements:
     inside = admitted(got, estimate)
     if not estimate.dtype.inexact:
         open_ = np.asarray(estimate.low != estimate.high)
-        return Elements(inside, distance(got, estimate.value), open_, open_, np.zeros(got.size))
+        # A quantized value that is known to within a step says much. An index or a truth value does not.
+        vague = open_ & (estimate.radius() > np.abs(estimate.value) / 2) if is_quantity(estimate.dtype) else open_
+        return Elements(inside, distance(got, estimate.value), vague, vague, np.zeros(got.size))
     error, reach, size = np.abs(got - estimate.value), estimate.radius(), np.abs(estimate.value)
     step = spacing(size, estimate.dtype.format)
     ulps, used, unbounded = error / step, error / reach, np.isinf(reach)

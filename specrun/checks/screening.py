@@ -1,4 +1,4 @@
-"""The fast path for a large output. It compares every element, settles the blocks that are clearly right, and fails none."""
+"""The fast path for a large output. It compares every element, settles what is clearly right, and fails nothing."""
 
 import math
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from specrun.checks.fingerprint import narrowing_found
-from specrun.checks.measurement import Measurement, measure
+from specrun.checks.measurement import Measurement, is_quantity, measure
 from specrun.checks.mistakes import Mistake, mistakes
 from specrun.checks.sharpness import TOO_BLUNT, interval_detects
 from specrun.checks.statistics import Objection, Statistics, gain_detected
@@ -36,11 +36,8 @@ class Standard:
             self.estimate: Estimate = trial.estimate(output, rules)
             return
         self.estimate, stack = trial.witnessed(output, rules, panel)
-        dtype = self.estimate.dtype
-        # How far one index or truth value lies from another means nothing.
-        is_quantity = dtype.inexact or (dtype.kind == "int" and dtype.bits <= 32)
         is_open = len(stack) > 1 and stack.size > 0 and self.estimate.test != "exact"
-        if is_quantity and is_open and not isinstance(self.estimate, Choices):
+        if is_quantity(self.estimate.dtype) and is_open and not isinstance(self.estimate, Choices):
             stored = Witnessed(self.estimate, _as_stored(stack, self.estimate, panel))
             self.statistics = Statistics(stored, panel, trial.place)
 

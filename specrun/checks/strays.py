@@ -43,7 +43,7 @@ class Strays:
         return 0.5 / crossed / self._unit.program.output_types[0].size if self._followers else 0.0
 
     def outside(self, indices: Sequence[Array]) -> Array:
-        """Which of these elements are not clearly inside their intervals. There is an array of indices for each axis."""
+        """Which of these elements are not clearly inside their intervals. Each axis has an array of indices."""
         if self._is_elementwise:
             check, count = self._flat, BLOCK
         else:
@@ -90,7 +90,7 @@ class Strays:
 
     @cached_property
     def _followers(self) -> dict[int, dict[int, int]]:
-        """For each axis along which single positions can be gathered: the inputs that follow it, with their own axes."""
+        """For each axis whose single positions can be gathered: the inputs that follow it, with their own axes."""
         shape, found = self._unit.program.output_types[0].shape, {}
         for axis, (length, whole) in enumerate(zip(shape, self._got.shape, strict=True)):
             if length == whole:
