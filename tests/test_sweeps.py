@@ -235,6 +235,12 @@ def test_a_sweep_that_decides_nothing_is_no_pass(compute, x):
     assert (result.outcome, result.checks[0]["status"]) == ("inconclusive", "inconclusive")
 
 
+def test_a_streamed_pass_says_how_sharp_it_was_and_a_blunt_one_is_none():
+    assert 2**-25 < run_one(spec("sqrt(x)")).detects < 2**-22
+    result = run_one(spec("exp(x)", expect="accurate: {ulp: 2**21}"))
+    assert result.outcome == "inconclusive" and "10% too large would pass" in result.message
+
+
 def test_not_close_needs_one_element_of_the_whole_sweep():
     test = spec("sqrt(x)", expect="not_close: {rtol: 1e-3}")
     assert run_one(test, kernels(sqrt=wrong_at(np.sqrt, 0x3F850000))).outcome == "passed"

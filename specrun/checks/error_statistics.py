@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 
 from specrun.checks.findings import Mismatches
-from specrun.checks.measurement import UNDECIDED, flattened, measure_elements, typical_size
+from specrun.checks.measurement import UNDECIDED, admitted, flattened, measure_elements, typical_size
 from specrun.checks.mismatches import MAP_CELLS, SHOWN, describe
+from specrun.checks.sharpness import TOO_BLUNT, blind_spot, interval_detects
 from specrun.checks.streaming import Picks, Scale, Screened, Stretch
 from specrun.checks.trial import Trial
 from specrun.checks.verdict import Verdict
@@ -35,6 +36,9 @@ class ErrorStatistics(Mismatches):
     flushed: int = 0
     margin: float = 0.0
     test: str = ""
+    detects: float | None = None
+    blind_spot: str = ""
+    """A plainly wrong result that would pass. Like `detects`, it comes from a sample of the whole sweep."""
     worst_place: int = -1
     worst_input: dict[str, Any] = field(default_factory=dict)
     binades: dict[str, list[Any]] = field(default_factory=dict)
@@ -47,12 +51,19 @@ class ErrorStatistics(Mismatches):
         if other.worst_place >= 0 and self._is_worst(other.max_ulp, other.worst_place):
             self.worst_place, self.worst_input = other.worst_place, other.worst_input
         super().add(other)
+        self.detects, self.blind_spot = self.detects or other.detects, self.blind_spot or other.blind_spot
         self.undecided += other.undecided
         self.correctly_rounded += other.correctly_rounded
         self.flushed += other.flushed
         self.margin, self.test = max(self.margin, other.margin), max(self.test, other.test)
         for binade, (max_ulp, wrong) in other.binades.items():
             self._add_binade(binade, max_ulp, wrong)
+
+    def set_sharpness(self, sample: Estimate, rules: Rules) -> None:
+        detects = interval_detects(sample)
+        self.detects = detects if math.isfinite(detects) else None
+        if detects >= TOO_BLUNT / 2:
+            self.blind_spot = blind_spot(sample, rules, lambda values: bool(admitted(values, sample).all())) or ""
 
     def add_screened(self, screened: Screened, size: int) -> None:
         """Take in the elements of a block that the fast path has settled."""
@@ -148,9 +159,14 @@ class ErrorStatistics(Mismatches):
             return verdict
         share = self.undecided / self.elements
         details = {"test": self.test, "margin": self.margin, "undecided": share, "sweep": self.summary()}
-        if verdict.status == "passed" and share > 0.5:
-            return Verdict("inconclusive", UNDECIDED, details=details)
-        return replace(verdict, details=details | (verdict.details or {}))
+        if verdict.status != "passed":
+            return replace(verdict, details=details | (verdict.details or {}))
+        if share > 0.5 or self.blind_spot:
+            reason = UNDECIDED if share > 0.5 else f"{self.blind_spot} would pass too"
+            return Verdict(
+                "inconclusive", f"{reason}; sweep a range in which the result is better defined", details=details
+            )
+        return replace(verdict, details=details, detects=self.detects)
 
 
 def outer_binades(dtype: DType) -> tuple[int, int]:
@@ -168,16 +184,19 @@ def measure_stretch(
     """The findings of each backend. The verdict on the worst few elements supplies the words of a failure."""
     firsts = stretch.trials(slice(0, 1))
     rules, found = list(map(rules_for, firsts)), [ErrorStatistics(stretch.total) for _ in firsts]
+    for own, own_rules, first in zip(found, rules, firsts, strict=True):
+        sampled = _without_flushing(own_rules, first)
+        own.set_sharpness(stretch.sample(output, sampled), sampled)
     # What the screen settles must be right on every backend.
     shared = replace(_without_flushing(rules[0], firsts[0]), traits=Traits())
     batches: list[tuple[Picks, range]] = []
     if (screened := stretch.screen(output, shared)) is None:
         batches = [(span, range(len(found))) for span in spans(0, stretch.size)]
-    for backend, own in enumerate(screened or ()):
-        found[backend].add_screened(own, stretch.size)
-        batches += [(own.left[span], range(backend, backend + 1)) for span in spans(0, own.left.size)]
+    for backend, part in enumerate(screened or ()):
+        found[backend].add_screened(part, stretch.size)
+        batches += [(part.left[span], range(backend, backend + 1)) for span in spans(0, part.left.size)]
     wrong: dict[int, list[int]] = {}
-    scale, start = stretch.scale(output, shared), stretch.places(slice(0, 1))[0]
+    scale, start = cache(partial(typical_size, stretch.sample(output, shared))), stretch.places(slice(0, 1))[0]
     for picks, backends in batches:
         trials, places = stretch.trials(picks), stretch.places(picks)
         for backend in backends:

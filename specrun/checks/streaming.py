@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from specrun.checks.trial import Trial
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Rules
 from specrun.tensors.tensor import TensorSpec
@@ -59,7 +60,8 @@ class Stretch(Protocol):
     def values_of(self, tensor: TensorSpec, picks: slice) -> Array:
         """The stored elements of a tensor that is as long as the sweep."""
 
-    def scale(self, output: str, rules: Rules) -> Scale: ...
+    def sample(self, output: str, rules: Rules) -> Estimate:
+        """Of a few thousand elements from all over the sweep. It is the same for every block."""
 
     def screen(self, output: str, rules: Rules) -> list[Screened] | None:
         """For each backend; or None if the program has no fast path."""

@@ -14,7 +14,6 @@ from specrun.program.graph import Program
 from specrun.shrink.editing import holding, targets_of, values_of, with_inputs, with_targets
 from specrun.shrink.search import Search
 from specrun.spec.case import Case
-from specrun.tensors.random import Random
 from specrun.tensors.tensor import TensorSpec
 
 _MOST_COMBINED = 10
@@ -61,9 +60,7 @@ def _shorten(search: Search, bundle: Bundle) -> bool:
         starts = dict.fromkeys(min(start, size - length) for start in (*places, 0, size))
         with suppress(RejectedError):
             resized(case, bundle.sizes(length))
-            return search.take_first(_cut(case, bundle, start, length) for start in starts) or search.take_first(
-                _redrawn(case, bundle, length)
-            )
+            return search.take_first(_cut(case, bundle, start, length) for start in starts)
         return False
 
     below = 0
@@ -176,17 +173,6 @@ def _cut(case: Case, bundle: Bundle, start: int, length: int) -> Case:
     shape = program.type_of(case.expectations[0].output).shape
     targets = [cut(x, shape) if isinstance(x, TensorSpec) else x for x in targets_of(case)]
     return with_targets(case._replace(inputs=inputs, program=program), targets)
-
-
-def _redrawn(case: Case, bundle: Bundle, length: int) -> Iterator[Case]:
-    """Some faults show only to the tests for independent random data, which listed values do not get."""
-    cut = _cut(case, bundle, 0, length)
-    inputs = tuple(
-        old._replace(source_shape=new.source_shape) if isinstance(old.source, Random) else new
-        for old, new in zip(case.inputs, cut.inputs)
-    )
-    if inputs != cut.inputs:
-        yield cut._replace(inputs=inputs)
 
 
 def _with_fewer_axes(case: Case) -> Iterator[Case]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from specrun.checks.measurement import SAMPLE, typical_size
-from specrun.checks.streaming import Picks, Scale, Screened
+from specrun.checks.streaming import Picks, Screened
 from specrun.checks.trial import Trial
+from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Rules
 from specrun.spec.case import Case
@@ -40,15 +41,16 @@ class BlockResults:
         block = self._block
         return values_between(tensor, block.case.seed, block.start + picks.start, block.start + picks.stop)
 
-    def scale(self, output: str, rules: Rules) -> Scale:
-        return partial(_typical_size, self._block.case, output, rules)
+    def sample(self, output: str, rules: Rules) -> Estimate:
+        return _sample(self._block.case, output, rules)
 
     def screen(self, output: str, rules: Rules) -> list[Screened] | None:
         if self.size < ROW or not is_screened(self._block.call.program, rules):
             return None
-        return Screen(self._block, rules, self.scale(output, rules)).apply([x.outputs[output] for x in self._trials])
+        scale = partial(typical_size, self.sample(output, rules))
+        return Screen(self._block, rules, scale).apply([x.outputs[output] for x in self._trials])
 
 
 @lru_cache(maxsize=8)
-def _typical_size(case: Case, output: str, rules: Rules) -> float:
-    return typical_size(sample_of(case, SAMPLE).estimate(output, rules))
+def _sample(case: Case, output: str, rules: Rules) -> Estimate:
+    return sample_of(case, SAMPLE).estimate(output, rules)
