@@ -19,7 +19,11 @@ from specrun.sweep import curves, plan
 from specrun.sweep.curves import ROW
 
 UNARY = [
-    *(f"{op.name}(x)" for op in OPS.values() if op.family in ("unary", "activation") and "float" in op.kinds),
+    *(
+        f"{op.name}(x)"
+        for op in OPS.values()
+        if op.family in ("unary", "activation") and "float" in getattr(op, "kinds", ())
+    ),
     *("gelu(x, approximate=true)", "cast(x, bfloat16)", "cast(x, float16)", "reduce_precision(x, 5, 10)", "x * 3"),
 ]
 ONE_TO_TWO = "{dtype: float32, each: {from: 1, to: 1.0625}}"

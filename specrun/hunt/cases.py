@@ -1,7 +1,6 @@
 """Drawing valid cases for one backend."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +12,10 @@ from specrun.errors import NothingSelectedError, Unsupported
 from specrun.hunt.chance import Chance
 from specrun.hunt.data import Data, Theme
 from specrun.hunt.patterns import draw_pattern
-from specrun.hunt.programs import MOST_ELEMENTS, UNFIT, Draft, Drafter
+from specrun.hunt.programs import UNFIT, Draft, Drafter
 from specrun.hunt.sizes import PROFILES, Profile
 from specrun.hunt.variations import Original
-from specrun.hunt.work import work_of
+from specrun.hunt.work import CHEAP, Allowance, work_of
 from specrun.numerics.environment import own_arithmetic
 from specrun.numerics.formats import DTYPES, DType
 from specrun.numerics.modes import Mode
@@ -32,8 +31,8 @@ PATH = "hunt"
 """In the ids of drawn cases."""
 MOST_STEPS = 12
 _MOST_TRIES = 2000
-_CHEAP_WORK = 1 << 15
-"""Up to here, the time that a case takes hardly depends on its size."""
+_FEW_OPS = 10
+"""The small cases of so few are soon exhausted, so more of the time goes to large ones."""
 _USUAL_DTYPES = {"float32": 16, "bfloat16": 10, "float16": 10, "float64": 4, "int32": 3, "int64": 3, "int8": 3}
 _OTHER_DTYPES = {"bool": 2, "uint8": 2, "int16": 1, "complex64": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
 
@@ -48,7 +47,7 @@ class Scope:
     """If there are any, every case is a variation of one of these."""
     moderate: bool = False
     """All data is finite and of moderate size."""
-    most_work: int = 2 * MOST_ELEMENTS
+    most_work: int = 1 << 24
     """The limit on a case's `work_of`."""
 
 
@@ -58,6 +57,7 @@ class Drawn(NamedTuple):
     case: Case
     labels: tuple[str, ...]
     """Those that its program and its inputs' storage do not show."""
+    work: float
 
 
 class Generator:
@@ -68,14 +68,18 @@ class Generator:
         self._compiles = "compiler" in info.features
         self._numbers = itertools.count(1)
         self._originals: dict[int, Original] = {}
+        is_narrow = 0 < len(scope.originals or scope.ops or info.kernels or ()) <= _FEW_OPS
+        self._allowance = Allowance(1 if is_narrow else 1 / 4)
 
     def __iter__(self) -> Iterator[Case]:
         """Cases without end."""
         while True:
-            yield self.named(self.draw()[0].case)
+            yield self.take(self.draw()[0])
 
-    def named(self, case: Case, prefix: str = "") -> Case:
-        """With an id that no other case of this generator's has."""
+    def take(self, drawn: Drawn, prefix: str = "") -> Case:
+        """The case, which is to be run, with an id that no other case of this generator's has."""
+        case = drawn.case
+        self._allowance.spend(drawn.work)
         subject = case.test.name or next(iter(case.program.op_names), "identity")
         return case._replace(test=Test(PATH, PATH, 0, 0, f"{subject}-{prefix}{next(self._numbers)}"), labels=())
 
@@ -126,26 +130,27 @@ class Generator:
         drafter = Drafter(chance, self._dtypes(op), theme)
         if op is None:
             dtype = DTYPES[chance.choice(("float32", "float32", "bfloat16", "float16"))]
-            drafter.begin_with(self._affordable(draw_pattern(chance, dtype, profile), share=1 / 8))
+            drafter.begin_with(draw_pattern(chance, dtype, profile))
             steps = chance.choice((1, 1, 2))
         else:
             drafter.begin(op, profile, is_alone=steps == 1)
         if steps > 1:
-            self._affordable(drafter.finish().program, share=1 / 8)
+            # Adding steps computes them, which is wasted on a program that is already too costly.
+            self._afford(work_of(drafter.finish().program) * steps)
         for _ in range(steps - 1):
             if not drafter.extend(lambda: chance.choice(self._followers)):
                 break
         if is_backward:
             drafter.differentiate()
         draft = drafter.finish()
-        self._affordable(draft.program, thins=True)
+        self._afford(work := work_of(draft.program))
         first = self._case(draft)
-        found = [Drawn(first, (profile, *theme.labels))]
-        for _ in range(count - 1 if any(not x.constant for x in first.inputs) else 0):
+        found = [Drawn(first, (profile, *theme.labels), work)]
+        for _ in range(_repeats(count, work) - 1 if any(not x.constant for x in first.inputs) else 0):
             theme = Theme(chance, moderate=self._scope.moderate or is_backward)
             inputs = tuple(x if x.constant else _redrawn(x, theme) for x in first.inputs)
             if draft.is_defined_on(inputs):
-                found.append(Drawn(first._replace(inputs=inputs), (profile, *theme.labels)))
+                found.append(Drawn(first._replace(inputs=inputs), (profile, *theme.labels), work))
         return found
 
     def _case(self, draft: Draft) -> Case:
@@ -164,26 +169,22 @@ class Generator:
             self._originals[number] = Original(self._scope.originals[number])
         original = self._originals[number]
         case = original.resized(self._chance, profile)
-        self._affordable(case.program, share=max(1, work_of(original.case.program) / self._scope.most_work), thins=True)
+        self._afford(work := work_of(case.program), at_least=work_of(original.case.program))
         found: list[Drawn] = []
         inputs = self._stored(case.inputs, case.program)
-        for _ in range(count):
+        for _ in range(_repeats(count, work)):
             is_backward = any(step.op == VJP for step in case.program.all_steps())
             theme = Theme(self._chance, moderate=self._scope.moderate or is_backward)
             inputs = tuple(
                 x if x.constant and found else x._replace(source=original.source(position, self._chance, theme))
                 for position, x in enumerate(inputs)
             )
-            found.append(Drawn(case._replace(inputs=inputs), (profile, *theme.labels)))
+            found.append(Drawn(case._replace(inputs=inputs), (profile, *theme.labels), work))
         return found
 
-    def _affordable(self, program: Program, *, share: float = 1, thins: bool = False) -> Program:
-        """Thinning makes costly cases rarer, so that they do not take all the time."""
-        work = work_of(program)
-        is_thinned = thins and work > _CHEAP_WORK and not self._chance.happens(math.sqrt(_CHEAP_WORK / work))
-        if is_thinned or work > self._scope.most_work * share:
+    def _afford(self, work: float, at_least: float = 0) -> None:
+        if work > max(self._scope.most_work, at_least) or not self._allowance.allows(work):
             raise Unsupported("the case would take too long")
-        return program
 
     def _stored(self, inputs: Sequence[TensorSpec], program: Program) -> tuple[TensorSpec, ...]:
         """In a drawn layout; for a compiler, perhaps constant or with dynamic axes."""
@@ -203,6 +204,11 @@ class Generator:
                     spec = spec._replace(constant=True)
             stored.append(spec)
         return tuple(stored)
+
+
+def _repeats(wanted: int, work: float) -> int:
+    """Fewer sets of inputs for a costly program."""
+    return max(min(wanted, int(wanted * CHEAP / max(work, 1))), 1)
 
 
 def _has_sampler(op: Op) -> bool:

@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 from specrun.engine.known import KnownFailures
 from specrun.engine.session import Session
-from specrun.hunt.cases import Generator, Scope
+from specrun.hunt.cases import Drawn, Generator, Scope
 from specrun.hunt.chance import Chance
 from specrun.hunt.guide import Features, Guide, features_of
 from specrun.hunt.triage import Recorder, Triage
-from specrun.judging.memory import elements
 from specrun.judging.result import Result
 from specrun.program.graph import VJP
 from specrun.spec.case import Case
 
 INCONCLUSIVE = "the drawn case is inconclusive"
-_INPUTS_FOR_A_COMPILED_PROGRAM, _ELEMENTS_FOR_A_COMPILED_PROGRAM = 24, 1 << 20
+_INPUTS_FOR_A_COMPILED_PROGRAM = 24
 _MOST_CANDIDATES = 40
 _BATCH_SECONDS = 1.5
 """How long the workers should take over what they are handed at once, and so how late a hunt may end."""
@@ -140,17 +139,16 @@ class Hunt:
                 self._learnt += 1
                 for features, result in self._lessons.popleft():
                     self._guide.learn(features, result)
-            yield [x._replace(case=self._generator.named(x.case, self._prefix)) for x in self._chosen()]
+            yield [_Candidate(self._generator.take(x, self._prefix), features) for x, features in self._chosen()]
 
-    def _chosen(self) -> list[_Candidate]:
-        best: tuple[float, list[_Candidate]] = (-1.0, [])
+    def _chosen(self) -> list[tuple[Drawn, Features]]:
+        best: tuple[float, list[tuple[Drawn, Features]]] = (-1.0, [])
         for _ in range(_MOST_CANDIDATES):
             drawn = self._generator.draw(_INPUTS_FOR_A_COMPILED_PROGRAM if self._compiles else 1)
-            first = _Candidate(drawn[0].case, features_of(drawn[0]))
-            if self._chance.happens(worth := self._guide.worth(first.features)):
-                affordable = drawn[1 : _ELEMENTS_FOR_A_COMPILED_PROGRAM // (elements(first.case) + 1) + 2]
-                others = (_Candidate(x.case, features_of(x)) for x in affordable)
-                return [first, *(x for x in others if self._chance.happens(self._guide.worth(x.features) / worth))]
+            first = drawn[0], features_of(drawn[0])
+            if self._chance.happens(worth := self._guide.worth(first[1])):
+                others = ((x, features_of(x)) for x in drawn[1:])
+                return [first, *(x for x in others if self._chance.happens(self._guide.worth(x[1]) / worth))]
             best = max(best, (worth, [first]), key=lambda pair: pair[0])
         return best[1]
 

@@ -15,7 +15,7 @@ class Profile(StrEnum):
     VECTOR = auto()
     """One axis is around the width of a vector register or a small tile."""
     TILED = auto()
-    """Two or three axes span several tiles."""
+    """Up to three axes span several tiles."""
     LONG = auto()
     EMPTY = auto()
 
@@ -32,6 +32,7 @@ def lengths(chance: Chance, profile: Profile, count: int) -> list[int]:
             special = [_near_a_tile(chance, 3, 7)]
         case Profile.TILED:
             special = [_near_a_tile(chance, 6, 9), _near_a_tile(chance, 4, 8), _near_a_tile(chance, 3, 6)]
+            special = special[: chance.randint(1, 3)]
         case Profile.LONG:
             beyond_grid = _GRID_LIMIT + chance.choice((0, 1, 2, 37))
             special = [
