@@ -38,7 +38,7 @@ class ErrorStatistics(Mismatches):
     test: str = ""
     detects: float | None = None
     blind_spot: str = ""
-    """A plainly wrong result that would pass. Like `detects`, it comes from a sample of the whole sweep."""
+    """A plainly wrong result that would pass. Like `detects`, the first block has it for the whole sweep."""
     worst_place: int = -1
     worst_input: dict[str, Any] = field(default_factory=dict)
     binades: dict[str, list[Any]] = field(default_factory=dict)
@@ -184,9 +184,11 @@ def measure_stretch(
     """The findings of each backend. The verdict on the worst few elements supplies the words of a failure."""
     firsts = stretch.trials(slice(0, 1))
     rules, found = list(map(rules_for, firsts)), [ErrorStatistics(stretch.total) for _ in firsts]
-    for own, own_rules, first in zip(found, rules, firsts, strict=True):
-        sampled = _without_flushing(own_rules, first)
-        own.set_sharpness(stretch.sample(output, sampled), sampled)
+    start = stretch.places(slice(0, 1))[0]
+    if start == 0:
+        for own, own_rules, first in zip(found, rules, firsts, strict=True):
+            sampled = _without_flushing(own_rules, first)
+            own.set_sharpness(stretch.sample(output, sampled), sampled)
     # What the screen settles must be right on every backend.
     shared = replace(_without_flushing(rules[0], firsts[0]), traits=Traits())
     batches: list[tuple[Picks, range]] = []
@@ -196,7 +198,7 @@ def measure_stretch(
         found[backend].add_screened(part, stretch.size)
         batches += [(part.left[span], range(backend, backend + 1)) for span in spans(0, part.left.size)]
     wrong: dict[int, list[int]] = {}
-    scale, start = cache(partial(typical_size, stretch.sample(output, shared))), stretch.places(slice(0, 1))[0]
+    scale = cache(partial(typical_size, stretch.sample(output, shared)))
     for picks, backends in batches:
         trials, places = stretch.trials(picks), stretch.places(picks)
         for backend in backends:

@@ -1,5 +1,6 @@
 """Telling whether a failure is one more sight of a fault that is already on record."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +37,7 @@ class Sighting(NamedTuple):
 
     @property
     def ops(self) -> frozenset[str]:
-        return frozenset(self.case.program.op_names)
+        return _families(self.case)
 
     def fails_like(self, other: Sighting) -> bool:
         """An exception's text tells its cause, whatever the ops. Wrong values must come from this one's ops too."""
@@ -45,6 +46,11 @@ class Sighting(NamedTuple):
         return self.ops <= other.ops and not signature_of(self.result).kinds.isdisjoint(
             signature_of(other.result).kinds
         )
+
+
+def _families(case: Case) -> frozenset[str]:
+    """Its ops. Those that differ only in rank, as `conv1d` and `conv3d` do, share their code and so their faults."""
+    return frozenset(re.sub(r"[123]d", "", op) for op in case.program.op_names)
 
 
 def dtypes_of(case: Case) -> set[DType]:
@@ -94,7 +100,7 @@ class KnownFaults:
             for case in cases:
                 for entry in () if is_streamed(case) or not case.expectations else self._index.listing(case):
                     by_ops = listed.setdefault(id(entry), (entry, {}))[1]
-                    by_ops.setdefault(frozenset(case.program.op_names), []).append(case)
+                    by_ops.setdefault(_families(case), []).append(case)
         return list(listed.values())
 
 

@@ -36,7 +36,8 @@ from specrun.tensors.each import Each
 _UNSCREENED, _SMOOTH, _WAVE, _DIRECT = range(4)
 # What is known of its correctly rounded results: nothing; all are NaN; all are one; their bits rise with the input's.
 _NO_PATTERN, _ALL_NAN, _LEVEL, _RAMP = range(4)
-_ROWS_AT_ONCE, _PATTERNED_ROWS_AT_ONCE = 16, 96
+_ROWS_AT_ONCE, _PATTERNED_ROWS_AT_ONCE = 16, 32
+_COLUMNS = np.arange(ROW, dtype=np.uint32)
 _COMPOSITE_SHARE = 0.45
 """A composite's admitted error, counted in ULPs, changes by a factor of two within a binade."""
 
@@ -80,6 +81,8 @@ class Screen:
         self._units = np.ones(self.rows)
         """What rows must share to be worked together: the ULP of a polynomial, or the distance of a wave's inputs."""
         self._patterns = np.full(self.rows, _NO_PATTERN)
+        self._steps = bits[:, 1] - bits[:, 0] if is_even else np.zeros(self.rows)
+        """From the bits of one input to those of the next. A range of values changes direction at zero."""
         if is_even:
             self._find_curves()
         self.undecided = vague.all(1) & is_composite
@@ -125,10 +128,9 @@ class Screen:
         bits, errors = bits_of(stored), ulp_error(widen(stored), values, self.dtype)
         self.pattern_errors, self.pattern_columns = errors.max(0), PROBES[errors.argmax(0)]
         is_sure = in_steps | (self.kinds == _SMOOTH) & (self.pattern_errors < 0.25)
-        self._levels = bits[0]
+        self._firsts = bits[0]
         if self.dtype is FLOAT32:
             offsets = bits - inputs
-            self._offsets = offsets[0]
             self._patterns[is_sure & (offsets == offsets[0]).all(0)] = _RAMP
         self._patterns[(is_sure | np.isinf(stored[0])) & (bits == bits[0]).all(0)] = _LEVEL
         self._patterns[np.isnan(values).all(0)] = _ALL_NAN
@@ -137,16 +139,16 @@ class Screen:
         pattern = self._patterns[rows.start]
         if pattern == _ALL_NAN:
             return bool(np.isnan(got).all())
-        bits, wanted = bits_of(got), self._levels[rows]
+        bits = bits_of(got)
         if pattern == _RAMP:
-            bits, wanted = bits - bits_of(self._inputs[0][rows]), self._offsets[rows]
-        return bool((bits.min(1) == wanted).all() and (bits.max(1) == wanted).all())
+            bits = bits - _COLUMNS * self._steps[rows.start]
+        return bool((bits == self._firsts[rows, None]).all())
 
     def apply(self, outputs: Sequence[Array]) -> list[Screened]:
         """Compare each backend's results with the values, which are computed once."""
         backends = [_Results(self, got) for got in outputs]
         buffers = np.empty((2, _ROWS_AT_ONCE, ROW))
-        for run in _runs(self.kinds, self._units, self._patterns):
+        for run in _runs(self.kinds, self._units, self._patterns, self._steps):
             kind, unit, has_pattern = self.kinds[run.start], self._units[run.start], self._patterns[run.start]
             for stretch in spans(run.start, run.stop, _PATTERNED_ROWS_AT_ONCE):
                 others = []

@@ -11,6 +11,8 @@ from specrun.numerics.convert import bits_of, flip_sign, from_bits, narrow, wide
 from specrun.numerics.formats import Array, DType
 from specrun.tensors.tensor import TensorSpec
 
+_ROW = 4096
+
 
 @dataclass(frozen=True)
 class Each:
@@ -58,11 +60,12 @@ class Each:
         if self.kind == "special":
             return special_values(dtype)[start:stop].copy()
         if self.kind == "patterns":
-            bits = np.arange(stop - start, dtype=f"u{dtype.itemsize}")
-            if self.step > 1:
-                bits *= self.step % 2**dtype.bits
-            bits += start * self.step % 2**dtype.bits
-            return from_bits(bits, dtype)
+            # A sum of rows and columns writes each element once, and memory is what limits a sweep.
+            step, unsigned = self.step % 2**dtype.bits, f"u{dtype.itemsize}"
+            rows = np.arange(0, stop - start, _ROW, np.uint64) * step + start * step % 2**dtype.bits
+            columns = np.arange(min(stop - start, _ROW), dtype=np.uint64) * step
+            bits = rows.astype(unsigned)[:, None] + columns.astype(unsigned)
+            return from_bits(bits.reshape(-1)[: stop - start], dtype)
         numbers = np.arange(stop - start, dtype=np.uint64) + np.uint64((start + self.first) % 2**64)
         return _around_ties(self.ties_of, dtype, numbers) if self.ties_of else from_rank(numbers, dtype)
 
