@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from specrun.backends.arrays import ArrayBackend
     from specrun.backends.base import Backend, BackendInfo, Call, Gap
     from specrun.backends.descriptor import Arrays, BackendDescriptor
+    from specrun.backends.jax.stablehlo import StableHloBackend
     from specrun.backends.kernels import Kernels
     from specrun.backends.onnx.base import OnnxBackend
     from specrun.backends.scripting import ScriptWriter
@@ -49,6 +50,7 @@ __all__ = [
     "ScriptWriter",
     "SpecError",
     "SpecrunError",
+    "StableHloBackend",
     "Step",
     "Tensor",
     "Traits",
@@ -66,6 +68,7 @@ _HOMES = {
     **dict.fromkeys(("Arrays", "BackendDescriptor"), "backends.descriptor"),
     **dict.fromkeys(("Program", "Step"), "program.graph"),
     **{"Mode": "numerics.modes", "Tensor": "tensors.tensor"},
+    "StableHloBackend": "backends.jax.stablehlo",
     "OnnxBackend": "backends.onnx.base",
     "ScriptWriter": "backends.scripting",
     **{"ArrayBackend": "backends.arrays", "Kernels": "backends.kernels"},

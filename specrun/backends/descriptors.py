@@ -6,7 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from specrun.backends.descriptor import BackendDescriptor
+from specrun.backends.iree import IREE
 from specrun.backends.jax import JAX
+from specrun.backends.mlx import MLX
 from specrun.backends.onnx import ONNXRUNTIME
 from specrun.backends.openvino import OPENVINO
 from specrun.backends.sim import SIM
@@ -29,6 +31,8 @@ BUILTINS = {
     "jax": JAX,
     "onnxruntime": ONNXRUNTIME,
     "openvino": OPENVINO,
+    "iree": IREE,
+    "mlx": MLX,
     "sim": SIM,
 }
 

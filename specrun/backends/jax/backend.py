@@ -142,8 +142,12 @@ class JaxBackend(ArrayBackend):
         except RuntimeError:
             return False
 
-    def _staged(self, call: Call) -> Staged:
-        return Staged(self._in_mode(call, lambda *inputs: self.evaluate(call.program, inputs)), call.inputs)
+    def stablehlo(self, call: Call) -> str:
+        """For another compiler: static shapes, and an argument for each input that is not constant."""
+        return str(self._staged(call, keep_unused=True).static.lower().as_text())
+
+    def _staged(self, call: Call, **jit: Any) -> Staged:
+        return Staged(self._in_mode(call, lambda *inputs: self.evaluate(call.program, inputs)), call.inputs, **jit)
 
     def _in_mode(self, call: Call, function: Callable[..., Any]) -> Callable[..., Any]:
         """The function with the settings that depend on the program as well as on the mode."""

@@ -22,13 +22,13 @@ _PINNED = (jax.errors.InconclusiveDimensionOperation, TypeError, ValueError, Ind
 class Staged:
     """`function` takes all inputs. The jitted program takes those that are not constant, as they are stored."""
 
-    def __init__(self, function: Callable[..., Sequence[Any]], inputs: Sequence[Tensor]) -> None:
+    def __init__(self, function: Callable[..., Sequence[Any]], inputs: Sequence[Tensor], **jit: Any) -> None:
         def program(*given: Any) -> Sequence[Any]:
             rest = iter(given)
             stored = [jnp.asarray(as_stored(x)) if x.constant else next(rest) for x in inputs]
             return function(*(array.transpose(inverse(stored_order(x))) for array, x in zip(stored, inputs)))
 
-        self._jitted, self._arguments = jax.jit(program), [x for x in inputs if not x.constant]
+        self._jitted, self._arguments = jax.jit(program, **jit), [x for x in inputs if not x.constant]
         self._types = [array_type(as_stored(x).shape, x.values.dtype) for x in self._arguments]
         self.static: Any = self._jitted.trace(*self._types)
         """The trace at the sizes in hand."""
