@@ -6,12 +6,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from specrun.backends.base import BackendInfo, Call
 from specrun.errors import RejectedError, RejectionKind, Unsupported
 from specrun.numerics.formats import Array, Shape
+from specrun.program.graph import Program
 from specrun.tensors.layouts import axis_order
 from specrun.tensors.tensor import Tensor
 
@@ -24,7 +26,21 @@ def signature(call: Call) -> Hashable:
 
 
 def told_of_inputs(call: Call) -> Hashable:
-    return tuple((x.layout, x.dynamic, x.in_place, _digest(x.values) if x.constant else None) for x in call.inputs)
+    """A compiler may bake in a Python number as it does a constant."""
+    return tuple(
+        (x.layout, x.dynamic, x.in_place, x.scalar, _digest(x.values) if x.constant or x.scalar else None)
+        for x in call.inputs
+    )
+
+
+def outline(program: Program) -> Hashable:
+    """The program without the types of its values. Calls with equal outlines can run one function."""
+    return tuple((x.op, x.operands, x.attributes, x.body and outline(x.body)) for x in program.steps)
+
+
+def as_number(tensor: Tensor) -> Any:
+    """The value of a scalar input, as a Python number."""
+    return tensor.values.item() if tensor.type.dtype.kind == "bool" else tensor.wide.item()
 
 
 def _digest(values: Array) -> bytes:
@@ -33,7 +49,7 @@ def _digest(values: Array) -> bytes:
 
 def with_variables(call: Call, positions: Collection[int]) -> Call:
     """To differentiate by an input, the program has to take it as an argument."""
-    inputs = (replace(x, constant=False) if i in positions else x for i, x in enumerate(call.inputs))
+    inputs = (replace(x, constant=False, scalar=False) if i in positions else x for i, x in enumerate(call.inputs))
     return call._replace(inputs=tuple(inputs))
 
 

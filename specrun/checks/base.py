@@ -88,6 +88,8 @@ class Check(ABC):
     """It holds the outputs in hand to the oracle's, so a backend's declarations bear on it."""
     needs_determinism: ClassVar[bool] = False
     """It compares the bits of several runs, so its case is `deterministic` unless the spec says otherwise."""
+    spans_calls: ClassVar[bool] = False
+    """In a case of several calls it is asked once, about all of them, and not about each."""
     concern: ClassVar[Concern] = Concern.VALUES
     streaming: ClassVar[Streaming] = Streaming.NEVER
     findings: ClassVar[type[Findings]] = Findings

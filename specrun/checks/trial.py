@@ -1,5 +1,6 @@
 """One run of a case on a backend, as the checks see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from specrun.backends.base import Backend, Call
@@ -10,6 +11,7 @@ from specrun.numerics.modes import Rules, Traits
 from specrun.numerics.witnesses import Panel
 from specrun.program import oracle
 from specrun.program.cutting import Place
+from specrun.program.graph import Program
 from specrun.program.witnessing import Witnessed, witnessed
 
 PRECISE, QUICK = Rules(), Rules(precise=False)
@@ -33,6 +35,8 @@ class Trial:
     """Where the output lies in a larger one that is judged by parts."""
     among: int = 1
     """Of how many parts it was chosen as the worst."""
+    series: tuple[Call, ...] = ()
+    """All the calls of a case that makes several."""
     _references: dict[Rules, list[Array]] = field(default_factory=dict)
     _estimates: dict[Rules, list[Estimate]] = field(default_factory=dict)
     _witnessed: dict[tuple[Rules, Panel], list[Witnessed]] = field(default_factory=dict)
@@ -65,10 +69,17 @@ class Trial:
 
 
 def checked_outputs(backend: Backend, call: Call) -> dict[str, Array]:
-    """Run the call. Whatever a case expects, each output must have the shape and dtype that its op defines."""
-    program, outputs = call.program, backend.run(call)
-    if program.rejection:
+    """Run the call, and give its outputs by name."""
+    outputs = backend.run(call)
+    if call.program.rejection:
         return {}
+    named = named_outputs(call.program, outputs)
+    # A user's code may hand out the same buffer each time, and a later call would then overwrite these results.
+    return named if backend.info.is_built_in else {name: output.copy() for name, output in named.items()}
+
+
+def named_outputs(program: Program, outputs: Sequence[Array]) -> dict[str, Array]:
+    """Whatever a case expects, each output must have the shape and dtype that its op defines."""
     if len(outputs) != len(program.outputs):
         raise ContractError(f"the backend gave {len(outputs)} outputs, not {len(program.outputs)}")
     for name, output, wanted in zip(program.output_names, outputs, program.output_types):
@@ -78,6 +89,4 @@ def checked_outputs(backend: Backend, call: Call) -> dict[str, Array]:
             except InvalidValueError:
                 got = f"an array of {output.dtype}"
             raise ContractError(f"{name} is {got}, and should be {wanted}")
-    # A user's code may hand out the same buffer each time, and a later call would then overwrite these results.
-    kept = outputs if backend.info.is_built_in else [output.copy() for output in outputs]
-    return dict(zip(program.output_names, kept))
+    return dict(zip(program.output_names, outputs))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from specrun.backends.base import Backend, Call
 from specrun.errors import Unsupported
+from specrun.judging.calls import judge_calls
 from specrun.judging.isolation import isolated
 from specrun.judging.memory import too_large
 from specrun.judging.result import Result
@@ -51,6 +52,8 @@ def _run_sweep(case: Case, backend: Backend) -> Result:
 
 
 def _judge_case(case: Case, backend: Backend) -> Judged:
+    if case.later_calls:
+        return judge_calls(case, backend)
     applied, left_out = gated(case, backend.info)
     if not applied:
         return left_out

@@ -25,12 +25,17 @@ def gated(case: Case, info: BackendInfo) -> tuple[list[Expectation], Judged]:
     return [x for x, why in reasons if not why], [(x, Verdict("not applied", why)) for x, why in reasons if why]
 
 
+def require_support(backend: Backend, call: Call) -> None:
+    """Raises `Unsupported` if the backend lacks something that the call needs."""
+    if lack := backend.lacks(call):
+        raise Unsupported(f"{backend.info.base or backend.info.name} lacks {lack}")
+
+
 def tried(
     case: Case, backend: Backend, call: Call, expectations: Sequence[Expectation], swept: str | None = None
 ) -> tuple[Trial, Judged]:
     """Make the call, and ask each check. `swept` names the first `each` input of a sweep that is judged at once."""
-    if lack := backend.lacks(call):
-        raise Unsupported(f"{backend.info.base or backend.info.name} lacks {lack}")
+    require_support(backend, call)
     trial = Trial(call, {}, backend.info.traits, backend, seed=case.seed, rows=case.rows, swept=swept)
     with backend.configured(case.mode):
         try:

@@ -41,6 +41,8 @@ def checked_script(search: Search, info: BackendInfo, name: str, comment: str, p
     case, result = search.case, search.result
     if (script := script_for(case, info, name)) is None:
         return None
+    if case.later_calls:
+        raise NotShrunkError("a script makes one call, and the fault needs several")
     for other in as_values(case):
         if (found := search.run(other)).is_wrong:
             script, result = script_for(other, info, name) or script, found

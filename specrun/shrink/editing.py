@@ -28,7 +28,11 @@ def literal(name: str, values: Array) -> TensorSpec:
 def holding(spec: TensorSpec, values: Array) -> TensorSpec:
     """With other values, stored as before."""
     return literal(spec.name, values)._replace(
-        layout=spec.layout, constant=spec.constant, dynamic=spec.dynamic, in_place=spec.in_place
+        layout=spec.layout,
+        constant=spec.constant,
+        dynamic=spec.dynamic,
+        in_place=spec.in_place,
+        scalar=spec.scalar and not values.ndim,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from specrun.backends.base import BackendInfo
 from specrun.checks.base import Concern
 from specrun.judging.result import Result
+from specrun.shrink.calls import fewest_calls
 from specrun.shrink.editing import holding, targets_of, values_of, with_inputs
 from specrun.shrink.expectations import free_the_check, keep_one_check, suspects
 from specrun.shrink.programs import fewer_steps, without_the_model
@@ -33,6 +34,11 @@ def shrink(
     """The search, as it stands when nothing smaller fails, the time is up, or after a pass `is_enough` says so."""
     # Its gates let it run here, and no list of known failures is to know it by its id.
     case = case._replace(test=Test("shrunk", "shrunk", 0, 0, "shrunk"), requires=None, unless=None, tags=(), rows=())
+    if case.later_calls:
+        fewest_calls(search := Search(case, result, run, seconds))
+        if search.case.later_calls:
+            return search
+        case, result = search.case, search.result
     search = Search(case._replace(expectations=suspects(case, result, info)), result, run, seconds)
     with np.errstate(all="ignore"):
         try:

@@ -54,6 +54,8 @@ class Case(NamedTuple):
     """The names of the table's rows."""
     value_names: tuple[str, ...] = ()
     """For reports: what `compute` calls each result of each step. Equal programs may differ in these."""
+    later_calls: tuple[Case, ...] = ()
+    """Further calls of the same compiled program, each with its own inputs and expectations."""
 
     @property
     def name(self) -> str:

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from specrun.backends.requirements import Requirement
-from specrun.errors import RejectedError
+from specrun.errors import InvalidValueError, RejectedError
 from specrun.numerics.modes import Mode
 from specrun.program.compute import Computation
 from specrun.program.graph import Program
 from specrun.program.insertion import Insertion, inserted
+from specrun.spec.calls import joined
 from specrun.spec.case import Case, Expectation, Test, needs_determinism
 from specrun.spec.computing import NamedTypes, Outline, check_without_inputs, read_computation
 from specrun.spec.cursor import Cursor
@@ -54,7 +55,7 @@ class Expansion:
     def __init__(self, document: Document, own: Fields, most_cases: int) -> None:
         self._document, self._own, self.mark = document, own, own.mark
         self._nodes: dict[str, Node] = {**document.defaults, **own}
-        self.matrix = Matrix(self._layers("matrix"), most_cases, lambda: document.words)
+        self.matrix = Matrix(self._layers("matrix"), most_cases, lambda: document.words, self._nodes.get("calls"))
         self._excluded = self._optional("exclude", _holds_any, False)
         # A test's own `compute` or `model` stands in place of either in the defaults.
         self._is_model = "model" in (own if "compute" in own or "model" in own else self._nodes)
@@ -80,19 +81,21 @@ class Expansion:
     def cases(self, faults: list[LocatedError]) -> Iterator[Case]:
         """The sound cases. What is wrong with the others is added to `faults`."""
         try:
-            labels = [[choice.label for choice in choices] for choices in self.matrix.choices]
+            labels = [[choice.label for choice in choices] for choices in self.matrix.choices[: len(self.matrix.names)]]
         except LocatedError as fault:
             faults.append(fault)
             return
         all_picks = itertools.product(*(range(len(axis)) for axis in labels))
         excluded = faulty = 0
         for picks, case_labels in zip(all_picks, itertools.product(*labels)):
-            scope = Combination(self.matrix, picks)
+            scope = self.matrix.of_call(picks, 0)
             try:
                 if self._excluded(scope):
                     excluded += 1
                 else:
-                    yield self._case(scope, case_labels)
+                    yield (
+                        self._case_of_calls(picks, case_labels) if self.matrix.calls else self._case(scope, case_labels)
+                    )
             except FaultyError as error:
                 faults += error.faults
                 if (faulty := faulty + 1) == _MOST_FAULTY_CASES:
@@ -102,6 +105,15 @@ class Expansion:
                 return
         if excluded == self.matrix.size:
             faults.append(LocatedError(self._nodes["exclude"].mark, "every case of the test is excluded"))
+
+    def _case_of_calls(self, picks: tuple[int, ...], labels: tuple[str, ...]) -> Case:
+        scopes = [self.matrix.of_call(picks, call) for call in range(self.matrix.calls)]
+        try:
+            if any(map(self._excluded, scopes)):
+                raise InvalidValueError("exclude drops whole cases, so it cannot depend on what changes between calls")
+            return joined([self._case(scope, labels) for scope in scopes])
+        except InvalidValueError as error:
+            raise FaultyError(LocatedError(self._nodes["calls"].mark, str(error))) from None
 
     def _case(self, scope: Combination, labels: tuple[str, ...]) -> Case:
         try:

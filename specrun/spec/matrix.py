@@ -14,6 +14,7 @@ from specrun.spec.nodes import Fields, Items, LocatedError, Node, Text, text_at,
 MOST_CASES = 1_000_000
 _MOST_REFERENCES = 32
 _MOST_DEPTH = 4
+_MOST_CALLS = 100
 
 
 class TooManyCasesError(Exception):
@@ -33,8 +34,17 @@ class Choice(NamedTuple):
 
 
 class Matrix:
-    def __init__(self, layers: Sequence[Node], most_cases: int, other_words: Callable[[], Collection[str]]) -> None:
-        """The layers are the matrix of the defaults, if any, and then the test's own."""
+    def __init__(
+        self,
+        layers: Sequence[Node],
+        most_cases: int,
+        other_words: Callable[[], Collection[str]],
+        calls: Node | None = None,
+    ) -> None:
+        """The layers are the matrix of the defaults, if any, and then the test's own.
+
+        The axes of `calls` come after those in `names`. They are not crossed: each call takes the next value of all.
+        """
         self._nodes = {name: node for layer in layers if isinstance(layer, Fields) for name, node in layer.items()}
         self.names = tuple(map(str, self._nodes))
         self.positions = {name: position for position, name in enumerate(self.names)}
@@ -47,18 +57,37 @@ class Matrix:
                 break
         if self.size > most_cases:
             raise TooManyCasesError
+        self.calls = self._add_calls(calls) if isinstance(calls, Fields) else 0
         self._other_words = other_words
         self._uses: dict[int, tuple[Node, tuple[int, ...]]] = {}
         self.remembered: dict[Hashable, Any] = {}
 
+    def _add_calls(self, calls: Fields) -> int:
+        """Returns how many there are."""
+        counts = set()
+        for name, node in calls.items():
+            if name in self.positions:
+                raise LocatedError(name.mark, f"{name} is an axis of the matrix, so it cannot change between calls")
+            self.positions[str(name)], self._nodes[name] = len(self._nodes), node
+            self._values.append(_axis_values(name, node))
+            counts.add(len(self._values[-1]))
+        if len(counts) != 1 or not 2 <= (count := min(counts)) <= _MOST_CALLS:
+            raise LocatedError(calls.mark, f"calls needs lists of one length, from 2 to {_MOST_CALLS}")
+        return count
+
+    def of_call(self, picks: Sequence[int], call: int) -> Combination:
+        """One call of the case that these picks make."""
+        return Combination(self, (*picks, *[call] * (len(self._nodes) - len(self.names))))
+
     @cached_property
     def choices(self) -> list[list[Choice]]:
         """For each axis."""
-        return [_choices(name, node, values) for (name, node), values in zip(self._nodes.items(), self._values)]
+        axes = zip(self._nodes.items(), self._values)
+        return [(_choices if name in self.names else _calls)(name, node, values) for (name, node), values in axes]
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset({*self._other_words(), *(f"${name}" for name in self.names)})
+        return frozenset({*self._other_words(), *(f"${name}" for name in self.positions)})
 
     def used_by(self, *nodes: Node | None) -> list[int]:
         """The positions of the axes on which the nodes depend, directly or through the values of others."""
@@ -85,7 +114,7 @@ class Combination:
 
     def _choice(self, name: str) -> Choice:
         if self.matrix is None or name not in self.matrix.positions:
-            known = [f"${axis}" for axis in (self.matrix.names if self.matrix else ())]
+            known = [f"${axis}" for axis in (self.matrix.positions if self.matrix else ())]
             raise AxisError(f"${name} is no axis of the matrix{did_you_mean(f'${name}', known)}")
         position = self.matrix.positions[name]
         return self.matrix.choices[position][self.picks[position]]
@@ -193,6 +222,12 @@ def _choices(name: str, node: Node, values: Collection[Any]) -> list[Choice]:
             raise LocatedError(item.mark, f"two values of the axis {name} would both be called {label!r}")
         choices[label] = Choice(item, label)
     return list(choices.values())
+
+
+def _calls(name: str, node: Node, values: Collection[Any]) -> list[Choice]:
+    """These stand in no id, so a value may come again."""
+    items = node if isinstance(node, Items) else [node_for(value, node) for value in values]
+    return [Choice(item, f"call {number}") for number, item in enumerate(items, 1)]
 
 
 def _label(name: str, node: Node, position: int) -> str:

@@ -114,8 +114,11 @@ class _Printer:
         yield from ("tests:", f"  - name: {flow_yaml(self._stem)}")
         yield from (f"    {key}: {flow_yaml(value)}" for key, value in self._settings().items() if value)
         inputs = [spec for spec in case.inputs if not (spec.constant and case.program.model)]
-        yield "    inputs:" if inputs else "    inputs: {}"
-        for spec in inputs:
+        if case.later_calls:
+            yield from self._calls()
+        else:
+            yield "    inputs:" if inputs else "    inputs: {}"
+        for spec in () if case.later_calls else inputs:
             yield f"      {spec.name if is_name(spec.name) else quoted(spec.name)}: {flow_yaml(self._tensor(spec))}"
         if case.program.model:
             yield f"    model: {flow_yaml(f'{self._stem}.onnx')}"
@@ -123,8 +126,23 @@ class _Printer:
             yield "    compute: |\n" + textwrap.indent(compute, " " * 6)
         if mode := self._mode():
             yield f"    mode: {flow_yaml(mode)}"
-        yield "    expect:"
-        yield from (f"      - {flow_yaml(self._expectation(x))}" for x in case.expectations)
+        if not case.later_calls:
+            yield "    expect:"
+            yield from (f"      - {flow_yaml(self._expectation(x))}" for x in case.expectations)
+
+    def _calls(self) -> Iterator[str]:
+        """Each call's inputs and checks are written out whole."""
+        case = self._case
+        calls = (case, *case.later_calls)
+        if case.program.model is None and any(compute_text(x.program) != compute_text(case.program) for x in calls):
+            raise UsageError(f"the sizes in the program of {case.id} change between its calls")
+        yield from ("    calls:", "      given:")
+        for call in calls:
+            given = (spec for spec in call.inputs if not (spec.constant and case.program.model))
+            yield f"        - {flow_yaml({spec.name: self._tensor(spec) for spec in given})}"
+        yield "      expected:"
+        yield from (f"        - {flow_yaml([self._expectation(x) for x in call.expectations])}" for call in calls)
+        yield from ("    inputs: $given", "    expect: $expected")
 
     def _settings(self) -> dict[str, Any]:
         case = self._case
@@ -174,7 +192,13 @@ class _Printer:
             source = {"shape": spec.type.shape, **self._elements(spec.name, build(spec, self._case.seed).values)}
         layout = None if spec.layout == "contiguous" else spec.layout
         storage = {"layout": layout, "constant": spec.constant or None, "dynamic": spec.dynamic or None}
-        return {"dtype": spec.dtype.name, **source, **storage, "in_place": spec.in_place or None}
+        return {
+            "dtype": spec.dtype.name,
+            **source,
+            **storage,
+            "in_place": spec.in_place or None,
+            "scalar": spec.scalar or None,
+        }
 
     def _is_enumerable(self, spec: TensorSpec, each: Each) -> bool:
         """Not so if it was crossed with an input that the program does not use."""

@@ -66,6 +66,10 @@ class TensorReader:
             dynamic=_dynamic(dynamic, spec.type.rank) if dynamic else (),
             in_place=in_place is not None and in_place.boolean(),
         )
+        if (scalar := cursor.get("scalar")) and scalar.boolean():
+            if spec.type.rank or spec.constant or spec.in_place:
+                scalar.fail("a scalar is one number, with no axes, and is neither constant nor written in place")
+            spec = spec._replace(scalar=True)
         if spec.constant and spec.in_place:
             cursor.fail("a constant tensor cannot be overwritten in place")
         return cursor.fail("a tensor is constant or dynamic, not both") if spec.constant and spec.dynamic else spec

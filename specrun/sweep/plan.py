@@ -53,6 +53,8 @@ def is_streamed(case: Case) -> bool:
     swept, program = swept_input(case), case.program
     if swept is None or swept.type.size <= _MOST_UNSTREAMED or program.rejection or not program.elementwise:
         return False
+    if case.later_calls:
+        return False
     shape = (swept.type.size,)
     gradients = [result for step in program.all_steps() if step.op == VJP for result in step.result_types]
     return (

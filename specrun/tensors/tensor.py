@@ -38,6 +38,8 @@ class TensorSpec(NamedTuple):
     dynamic: tuple[int, ...] = ()
     in_place: bool = False
     """A user's kernel that is given this input may overwrite it with a result."""
+    scalar: bool = False
+    """A compiler that takes Python numbers is given one, in place of an array without axes."""
 
     @property
     def type(self) -> TensorType:
@@ -58,6 +60,7 @@ class Tensor:
     constant: bool = False
     dynamic: tuple[int, ...] = ()
     in_place: bool = False
+    scalar: bool = False
 
     @cached_property
     def type(self) -> TensorType:
@@ -96,7 +99,7 @@ def _build(spec: TensorSpec, seed: int) -> Tensor:
             flat[index] = np.frombuffer(data, spec.dtype.numpy)[0]
         values = (np.concatenate([flat, flip_sign(flat)]) if spec.both_signs else flat).reshape(spec.type.shape)
     values.flags.writeable = False
-    return Tensor(spec.name, values, spec.layout, spec.constant, spec.dynamic, spec.in_place)
+    return Tensor(spec.name, values, spec.layout, spec.constant, spec.dynamic, spec.in_place, spec.scalar)
 
 
 _build_shared: Callable[[TensorSpec, int], Tensor] = lru_cache(maxsize=512)(_build)

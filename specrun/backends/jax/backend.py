@@ -15,9 +15,11 @@ from specrun.backends.base import BackendInfo, Call
 from specrun.backends.compiled import (
     GAPPED_LAYOUTS,
     Recent,
+    as_number,
     as_stored,
     has_gapped_layout,
     kind_by_wording,
+    outline,
     own_rejections_only,
     signature,
     told_of_inputs,
@@ -119,19 +121,33 @@ class JaxBackend(ArrayBackend):
             return str(self._compiled(staged, call).as_text())
         return str(self._lowered(staged, call).as_text(dialect))
 
+    def run_calls(self, calls: Sequence[Call]) -> list[Sequence[Array]]:
+        """One `jit` takes them all, so that JAX's own cache decides when to trace and compile again."""
+        jitted: Recent[Any] = Recent(len(calls))
+        options = {"compiler_options": compiler_options(calls[0].mode, self.info)}
+        results: list[Sequence[Array]] = []
+        staged: list[Staged] = []
+
+        def shared(trace: Any, build: Callable[[], Any]) -> Any:
+            return jitted.get(str(trace.jaxpr), build)
+
+        def plain() -> Any:
+            return jax.jit(lambda *given: staged[-1].program(*given), **options)
+
+        for call in calls:
+            staged.append(self._staged(call))
+            if (exported := staged[-1].exported(self.info.device, shared, **options)) is not None:
+                results.append(self._execute(exported, call.inputs))
+            else:
+                results.append(self._execute(jitted.get(outline(call.program), plain), call.inputs, numbers=True))
+        return results
+
     def engines(self, call: Call) -> tuple[int, int]:
         """The compilations that JAX reports for a fresh start. A call runs the one executable that `jit` gives."""
-        events: list[str] = []
+        return _compilations(lambda: self._execute(self._compile(self._staged(call), call), call.inputs)), 1
 
-        def listen(event: str, duration_secs: float, **_: Any) -> None:
-            events.append(event)
-
-        jax.monitoring.register_event_duration_secs_listener(listen)
-        try:
-            self._execute(self._compile(self._staged(call), call), call.inputs)
-        finally:
-            jax.monitoring.unregister_event_duration_listener(listen)
-        return events.count(_COMPILE_EVENT), 1
+    def engines_over(self, calls: Sequence[Call]) -> tuple[int, int]:
+        return _compilations(lambda: self.run_calls(calls)), 1
 
     def rejection_kind(self, error: Exception) -> RejectionKind | None:
         return kind_by_wording(error, _WORDINGS) or super().rejection_kind(error)
@@ -171,14 +187,30 @@ class JaxBackend(ArrayBackend):
     def _compiled(self, staged: Staged, call: Call) -> Any:
         return self._shared(call, staged.static, lambda: self._compile(staged, call))
 
-    def _execute(self, executable: Any, inputs: Sequence[Tensor]) -> list[Array]:
+    def _execute(self, executable: Any, inputs: Sequence[Tensor], *, numbers: bool = False) -> list[Array]:
+        """With `numbers`, scalar inputs are passed as Python numbers, which only a `jit` takes."""
         given = [x for x in inputs if not x.constant]
         arguments = jax.device_put([as_stored(x).copy() for x in given])
-        outputs = list(map(self.download, executable(*arguments)))
+        passed = (as_number(x) if numbers and x.scalar else array for x, array in zip(given, arguments))
+        outputs = list(map(self.download, executable(*passed)))
         for tensor, argument in zip(given, arguments):
             if np.asarray(argument).tobytes() != as_stored(tensor).tobytes():
                 raise ContractError(f"the input {tensor.name} was written to")
         return outputs
+
+
+def _compilations(work: Callable[[], Any]) -> int:
+    events: list[str] = []
+
+    def listen(event: str, duration_secs: float, **_: Any) -> None:
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        work()
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    return events.count(_COMPILE_EVENT)
 
 
 @contextmanager

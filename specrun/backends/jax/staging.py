@@ -25,9 +25,10 @@ class Staged:
     def __init__(self, function: Callable[..., Sequence[Any]], inputs: Sequence[Tensor], **jit: Any) -> None:
         def program(*given: Any) -> Sequence[Any]:
             rest = iter(given)
-            stored = [jnp.asarray(as_stored(x)) if x.constant else next(rest) for x in inputs]
+            stored = [jnp.asarray(as_stored(x)) if x.constant else _typed(next(rest), x) for x in inputs]
             return function(*(array.transpose(inverse(stored_order(x))) for array, x in zip(stored, inputs)))
 
+        self.program = program
         self._jitted, self._arguments = jax.jit(program, **jit), [x for x in inputs if not x.constant]
         self._types = [array_type(as_stored(x).shape, x.values.dtype) for x in self._arguments]
         self.static: Any = self._jitted.trace(*self._types)
@@ -54,14 +55,25 @@ class Staged:
             for x, shape in zip(self._arguments, shapes)
         ]
 
-    def lowered(self, platform: str, shared: Shared) -> Any:
+    def exported(self, platform: str, shared: Shared, **jit: Any) -> Any | None:
         """A polymorphic program goes through `jax.export`, and is refined to the sizes in hand as it is compiled."""
         if (trace := self._polymorphic()) is not None:
             types = [array_type(x.shape, x.dtype) for x in trace.jaxpr.in_avals]
+            for_platform = export.export(self._jitted, platforms=[platform])
             with suppress(*_PINNED):
-                refined = shared(trace, lambda: jax.jit(export.export(self._jitted, platforms=[platform])(*types).call))
-                return refined.lower(*self._types)
-        return self.static.lower()
+                refined = shared(trace, lambda: jax.jit(for_platform(*types).call, **jit))
+                refined.lower(*self._types)
+                return refined
+        return None
+
+    def lowered(self, platform: str, shared: Shared) -> Any:
+        refined = self.exported(platform, shared)
+        return self.static.lower() if refined is None else refined.lower(*self._types)
+
+
+def _typed(argument: Any, tensor: Tensor) -> Any:
+    """A Python number has no dtype of its own."""
+    return jnp.asarray(argument).astype(tensor.values.dtype) if tensor.scalar else argument
 
 
 @cache

@@ -1,7 +1,8 @@
 """The `inductor` and `inductor:cuda` backends: the torch adapter under `torch.compile`."""
 
+import itertools
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from types import FunctionType
 from typing import Any
@@ -13,7 +14,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from specrun.backends.base import Call, Gap
 from specrun.backends.compiled import (
     Recent,
+    as_number,
     kind_by_wording,
+    outline,
     own_rejections_only,
     signature,
     with_variables,
@@ -21,11 +24,14 @@ from specrun.backends.compiled import (
 from specrun.backends.torch.devices import gpu
 from specrun.backends.torch.eager import TorchBackend, on_all_gpus
 from specrun.errors import BackendUnavailableError, ContractError, RejectionKind
-from specrun.numerics.formats import Array
+from specrun.numerics.formats import Array, TensorType
 from specrun.program.graph import Step
 from specrun.tensors.layouts import store
 
 _KEPT_PROGRAMS = 64
+_SERIAL = itertools.count()
+_TAKE_NUMBERS = ("add", "subtract", "multiply")
+"""As operators, these are given a Python number as it is. torch divides by one through its reciprocal."""
 _COMPILES_BETWEEN_RESETS = 1024
 _WORDINGS: dict[RejectionKind, str] = {"shape": "same reduction dim|[Nn]umber of heads"}
 
@@ -52,7 +58,8 @@ _NO_BFLOAT16 = Gap("bfloat16 below compute capability 8.0", dtypes={"bfloat16"})
 class _Compiled:
     """One function under `torch.compile`, with a count of the graphs that Inductor built for it, and ran."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], *, adapts: bool = False) -> None:
+        """If it `adapts`, a size or a number that changes becomes a symbol, as it does by default for users."""
         self.built = self.ran = 0
         self._options = options
         self._raised: Exception | None = None
@@ -71,8 +78,11 @@ class _Compiled:
             return program(*arguments)
 
         # Dynamo files its results under the code object, and gives up on one that it has compiled eight times.
-        own = FunctionType(entry.__code__.replace(), entry.__globals__, closure=entry.__closure__)
-        self._call = torch.compile(own, backend=self._inductor, fullgraph=True, dynamic=False)
+        # It remembers which sizes have changed under the function's name.
+        own = FunctionType(
+            entry.__code__.replace(co_name=f"entry_{next(_SERIAL)}"), entry.__globals__, closure=entry.__closure__
+        )
+        self._call = torch.compile(own, backend=self._inductor, fullgraph=True, dynamic=None if adapts else False)
 
     def _inductor(self, graph: torch.fx.GraphModule, examples: list[Any]) -> Callable[..., Any]:
         compiled = torch._inductor.compile(graph, examples, self._options)
@@ -118,6 +128,42 @@ class InductorBackend(TorchBackend):
         with own_rejections_only(self.info):
             return self._run(self._programs.get(signature(call), lambda: self._compile(call)), call)
 
+    def run_calls(self, calls: Sequence[Call]) -> list[Sequence[Array]]:
+        return self._series(calls)[0]
+
+    def engines_over(self, calls: Sequence[Call]) -> tuple[int, int]:
+        return self._series(calls)[1]
+
+    def _series(self, calls: Sequence[Call]) -> tuple[list[Sequence[Array]], tuple[int, int]]:
+        """Each call's outputs, and the engines. Dynamo's guards decide when to compile again."""
+        programs: dict[Hashable, _Compiled] = {}
+        results: list[Sequence[Array]] = []
+        most_run = 0
+
+        def function(*arguments: Any) -> Any:
+            return self._function(calls[len(results)])(*arguments)
+
+        options = dict(calls[0].mode.options_for("inductor"))
+        with torch._dynamo.config.patch(recompile_limit=len(calls) + 1):
+            for call in calls:
+                # A decomposition holds sizes as plain numbers, on which Dynamo has no guard.
+                if (key := outline(self.decomposed(call.program))) not in programs:
+                    programs[key] = _Compiled(function, options, adapts=True)
+                results.append([output.copy() for output in self._run(programs[key], call)])
+                most_run = max(most_run, programs[key].ran)
+        return results, (sum(program.built for program in programs.values()), most_run)
+
+    def run_step(self, step: Step, operands: list[Any]) -> Sequence[Any]:
+        takes_number = step.infix and step.op in _TAKE_NUMBERS and not self.info.has_kernel_for(step)
+        if not (takes_number and any(isinstance(x, torch.Tensor) for x in operands)):
+            operands = [self._as_tensor(x, type_) for x, type_ in zip(operands, step.operand_types)]
+        return super().run_step(step, operands)
+
+    def _as_tensor(self, value: Any, type_: TensorType) -> Any:
+        if value is None or isinstance(value, torch.Tensor):
+            return value
+        return torch.full((), value, dtype=self.native_dtype(type_.dtype), device=self.device)
+
     def pullbacks(self, call: Call, wrt: tuple[int, ...], cotangents: Array) -> Sequence[Array]:
         call = with_variables(call, wrt)
         compiled = self._programs.get((signature(call), wrt), lambda: self._compile(call))
@@ -156,7 +202,8 @@ class InductorBackend(TorchBackend):
 
         def function(*arguments: Any) -> Any:
             rest = iter(arguments)
-            return tuple(self.evaluate(program, [self.upload(x.stored())[0] if x else next(rest) for x in constants]))
+            outputs = self.evaluate(program, [self.upload(x.stored())[0] if x else next(rest) for x in constants])
+            return tuple(map(self._as_tensor, outputs, program.output_types, strict=True))
 
         return function
 
@@ -174,7 +221,9 @@ class InductorBackend(TorchBackend):
 def _arguments(call: Call, inputs: Sequence[Any]) -> list[Any]:
     arguments = []
     for tensor, array in zip(call.inputs, inputs):
-        if not tensor.constant:
+        if tensor.scalar:
+            arguments.append(as_number(tensor))
+        elif not tensor.constant:
             # Dynamo would also guard on the buffer behind a view, and trace the view from it.
             arguments.append(array if array.requires_grad else array.detach())
             # Unlike mark_dynamic, this lets a program that needs the size have it.
