@@ -213,6 +213,11 @@ def test_a_tolerance_that_is_too_tight_blames_no_step():
     assert "none of its 7 steps fails" in result.message
 
 
+def test_a_lost_sign_of_zero_is_located_though_accurate_leaves_it_free():
+    spec = "inputs: {x: {dtype: float32, values: [0, 1]}}\ncompute: negative(abs(x)) * 2\nexpect: [equal]"
+    assert searched(spec, kernels(negative=lambda x: 0 - x)).suspects == ("negative",)
+
+
 def test_steps_are_held_to_the_options_of_the_case():
     spec = """
     inputs:

@@ -5,7 +5,9 @@ import re
 import resource
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -142,6 +144,7 @@ def refused(project, capsys):
     [
         ("--html data.npy", "looks like a tensor"),
         ("--results data.bin", "looks like a tensor"),
+        ("--html model.onnx", "looks like a model"),
         ("--html link.html", "looks like a tensor"),
         ("probe --json data.npy", "looks like a tensor"),
         ("spec.txt::quick --markdown spec.txt", "is being read"),
@@ -215,6 +218,28 @@ def test_a_printed_command_shows_the_same_failure(tmp_path, arguments, body, wor
         again = shell(command, tmp_path)
         assert again.returncode == 1 and words in again.stdout, command
         assert "-j99" not in arguments or "--jobs 99" in command
+
+
+def test_every_report_gives_a_command_that_shows_the_same_failure(tmp_path):
+    """It takes the seed, --each-step and --no-known-failures to repeat. The page shows the results file's command."""
+    write_spec(tmp_path, "inputs: {x: {dtype: float32, shape: [4], random: {normal: [0, 1]}}}\ncompute: 1 + -x * 1e-9")
+    kernel = "import specrun\nbackend = specrun.Kernels()\nbackend.op('negative')(lambda x: x)"
+    (tmp_path / "my k.py").write_text(kernel)
+    options = ["backend=my k.py", "seed=7", "each-step", "no-known-failures", "in-process"]
+    reports = "--results=r.jsonl", "--markdown=r.md", "--junit-xml=r.xml"
+    terminal = cli("t.yaml", *(f"--{option}" for option in options), *reports, cwd=tmp_path).stdout
+    plugin = [sys.executable, "-m", "pytest", "t.yaml", "--junitxml=p.xml", *(f"--specrun-{x}" for x in options)]
+    texts = [
+        terminal,
+        cli("report", "r.jsonl", cwd=tmp_path).stdout,
+        (tmp_path / "r.md").read_text(),
+        subprocess.run(plugin, cwd=tmp_path, capture_output=True, text=True).stdout,
+        *(ElementTree.parse(tmp_path / name).findtext(".//failure") for name in ("r.xml", "p.xml")),
+    ]
+    (result,) = read_results(tmp_path / "r.jsonl").results
+    assert [commands_of(text)[0] for text in texts] == [result.rerun] * len(texts)
+    again = shell(result.rerun, tmp_path)
+    assert again.returncode == 1 and textwrap.indent(result.message, "  ") in again.stdout
 
 
 def test_the_command_of_a_known_failure_shows_the_failure(tmp_path):

@@ -76,7 +76,7 @@ def _evidence(graph: Graph, fault: Fault) -> str:
     """The verdict with its worst element alone."""
     if not (details := fault.verdict.details):
         return fault.verdict.message
-    lines = [f"accurate of {graph.names[fault.slot]}: {fault.verdict.message.partition('\n')[0]}"]
+    lines = [f"{fault.check.key} of {graph.names[fault.slot]}: {fault.verdict.message.partition('\n')[0]}"]
     if details.get("cause"):
         lines.append(f"likely cause: {details['cause']}")
     lines += lines_of(details["mismatches"][0])

@@ -3,16 +3,19 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specrun.backends.base import Backend, Call
 from specrun.backends.numpy import NumpyBackend
 from specrun.backends.requirements import device_memory, host_memory
 from specrun.checks.accurate import Accurate
+from specrun.checks.base import Check
 from specrun.checks.declarations import judged
+from specrun.checks.equal import Equal
 from specrun.checks.trial import Trial, checked_outputs
 from specrun.checks.verdict import Verdict
 from specrun.errors import SpecrunError, Unsupported
+from specrun.judging.signature import Kind, kind_of
 from specrun.numerics.convert import narrow, same_bits
 from specrun.numerics.formats import Array
 from specrun.ops import OPS
@@ -38,15 +41,24 @@ class Fault(NamedTuple):
     call: Call
     slot: int
     """Its first wrong output."""
+    check: Check
     verdict: Verdict
     """Of an exception, only its account."""
+
+
+def is_about_a_zero(details: Mapping[str, Any] | None) -> bool:
+    """Whether the worst element of a failed comparison is a zero of the wrong sign."""
+    worst = (details or {}).get("mismatches")
+    return bool(worst and kind_of(worst[0]["got"]["value"], worst[0]["want"]["value"]) is Kind.SIGN_OF_ZERO)
 
 
 class Bench:
     """One call of a program, with the value of each slot once `expose` has run."""
 
-    def __init__(self, call: Call, backend: Backend, check: Accurate, deadline: float) -> None:
+    def __init__(self, call: Call, backend: Backend, check: Accurate, deadline: float, *, pins_zeros: bool) -> None:
         self.call, self.backend, self.check, self.deadline = call, backend, check, deadline
+        self.pins_zeros = pins_zeros
+        """The case failed on the sign of a zero, which `accurate` leaves free."""
         self.graph = Graph(call.program)
         self.values: Values = {}
         self.undecided: set[Region] = set()
@@ -107,7 +119,9 @@ class Bench:
                 continue
             verdict = judged(self.check, trial, names[slot], can_declare=not info.is_built_in)
             if verdict.status == "failed":
-                return Fault(region, call, slot, verdict)
+                return Fault(region, call, slot, self.check, verdict)
+            if self.pins_zeros and is_about_a_zero((exact := Equal().judge(trial, names[slot])).details):
+                return Fault(region, call, slot, Equal(), exact)
             if verdict.status == "inconclusive":
                 self.undecided.add(region)
         return None

@@ -145,7 +145,8 @@ class Search:
             is_wanted = isinstance(error, Exception if self._is_about_exception else ContractError)
             if not is_wanted or isinstance(error, Unsupported):
                 return None
-            return Fault(region, self.bench.call_of(region), region.outputs[-1], Verdict("failed", explain(error)))
+            call, verdict = self.bench.call_of(region), Verdict("failed", explain(error))
+            return Fault(region, call, region.outputs[-1], self.bench.check, verdict)
         return None if self._is_about_exception else self._judged(region, outputs)
 
     def _judged(self, region: Region, outputs: Values) -> Fault | None:

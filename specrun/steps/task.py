@@ -8,15 +8,16 @@ from specrun.backends.base import Backend, Call
 from specrun.backends.requirements import gate
 from specrun.checks import CHECKS
 from specrun.checks.accurate import Accurate
+from specrun.checks.base import Check
 from specrun.errors import SpecrunError
 from specrun.judging.result import Result
 from specrun.judging.signature import VALUE_CHECKS
-from specrun.judging.symptom import worst_mismatch
+from specrun.judging.symptom import failed_check, worst_mismatch
 from specrun.judging.verdicts import conclude, explain
 from specrun.program.graph import Program
 from specrun.spec.case import Case
 from specrun.steps import account
-from specrun.steps.bench import Bench, Fault
+from specrun.steps.bench import Bench, Fault, is_about_a_zero
 from specrun.steps.opening import by_the_chain_rule, with_names, without_definitions
 from specrun.steps.search import Search
 from specrun.sweep.block import Block
@@ -46,7 +47,7 @@ class Isolated(Result):
     """The result of the first wrong step alone, with all that it takes to run it again."""
 
     call: Call | None = None
-    check: Accurate | None = None
+    check: Check | None = None
 
 
 def has_several_steps(program: Program) -> bool:
@@ -69,7 +70,8 @@ def search_steps(task: StepSearch, backend: Backend) -> Result:
     call = _call(case, result)
     program = without_definitions(with_names(call.program, case.value_names), backend.info.has_kernel_for)
     call = call._replace(program=program)
-    bench = Bench(call, backend, _standard(task, backend), time.monotonic() + task.seconds)
+    deadline, pins_zeros = time.monotonic() + task.seconds, is_about_a_zero(failed_check(result))
+    bench = Bench(call, backend, _standard(task, backend), deadline, pins_zeros=pins_zeros)
     if len(bench.graph.units) < 2 and by_the_chain_rule(program, backend.info.has_kernel_for) is None:
         return result
     search, trouble = _searched(bench, task)
@@ -83,7 +85,7 @@ def search_steps(task: StepSearch, backend: Backend) -> Result:
     if result.outcome == "failed":
         result.message += f"\n{text}"
     else:
-        conclude(result, [(Accurate.key, graph.names[first.slot], first.verdict)])
+        conclude(result, [(first.check.key, graph.names[first.slot], first.verdict)])
         result.message = text
     if trouble:
         result.message += f"\nthe search stopped early: {trouble}"
@@ -131,12 +133,13 @@ def _within_gradient(search: Search, task: StepSearch) -> Search:
     outer = search.bench
     if (chained := by_the_chain_rule(fault.call.program, outer.backend.info.has_kernel_for)) is None:
         return search
-    inner, _ = _searched(Bench(fault.call._replace(program=chained), outer.backend, outer.check, outer.deadline), task)
+    call = fault.call._replace(program=chained)
+    inner, _ = _searched(Bench(call, outer.backend, outer.check, outer.deadline, pins_zeros=outer.pins_zeros), task)
     return inner if inner.faults else search
 
 
 def _isolated(task: StepSearch, fault: Fault, bench: Bench) -> Isolated:
-    alone = Isolated(task.id, task.result.backend, "failed", call=fault.call, check=bench.check)
+    alone = Isolated(task.id, task.result.backend, "failed", call=fault.call, check=fault.check)
     alone.first_wrong_step = account.name_of_fault(bench.graph, fault)
     return alone
 
@@ -144,13 +147,12 @@ def _isolated(task: StepSearch, fault: Fault, bench: Bench) -> Isolated:
 def _without_finding(task: StepSearch, result: Result, bench: Bench) -> Result:
     count, undecided = len(bench.graph.units), sum(len(region.units) == 1 for region in bench.undecided)
     result.steps = {"count": count, "undecided": undecided}
-    exception = f", but {undecided:,} cannot be judged" if undecided else ""
+    but = f", but {undecided:,} cannot be judged" if undecided else ""
     if result.error:
         result.message += "\nno first wrong step: the exception did not come again"
     elif result.outcome != "passed":
-        result.message += (
-            f"\nno first wrong step: none of its {count:,} steps fails on the backend's own values{exception}"
-        )
+        cleared = f"none of its {count:,} steps fails `accurate` on the backend's own values"
+        result.message += f"\nno first wrong step: {cleared}{but}"
     elif undecided:
         note = "--each-step: some steps cannot be judged, since almost any result would pass"
         result.checks.append({"check": "each_step", "output": "", "status": "passed", "note": note})
