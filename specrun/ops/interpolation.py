@@ -93,7 +93,7 @@ def _nearest(x: Symbol, grids: list[Grid]) -> Symbol:
     return result
 
 
-def _cubic_weights(t: Symbol) -> list[Symbol]:
+def cubic_weights(t: Symbol) -> list[Symbol]:
     def near(d: Symbol) -> Symbol:
         return ((_CUBIC + 2) * d - (_CUBIC + 3)) * d * d + 1
 
@@ -107,7 +107,7 @@ def _blended(x: Symbol, axis: int, grid: Grid, *, cubic: bool) -> Symbol:
     wide, (whole, rest) = promoted(x), grid.split(x)
     t = as_dtype(rest, wide.dtype) / grid.unit
     # A kernel may round t to the dtype before it takes 1 − t.
-    weights = dict(enumerate(_cubic_weights(t), -1) if cubic else enumerate([1 - ops.may_round(t, x.dtype), t]))
+    weights = dict(enumerate(cubic_weights(t), -1) if cubic else enumerate([1 - ops.may_round(t, x.dtype), t]))
     taps = {offset: ops.take(wide, grid.clipped(whole + offset), axis) for offset in range(-1, 3)}
     terms = (taps[offset] * _along(ops.may_round(weight, x.dtype), x, axis) for offset, weight in weights.items())
     # A kernel computes the position in floating point, so its error grows with the position, times the local slope.

@@ -61,9 +61,11 @@ class Call:
         self.subgraph = subgraph
         """Writes a graph's steps for these inputs, and gives its outputs."""
         self._folder, self._file = folder, file
+        self._asked: set[str] = set()
 
     def get(self, name: str, default: Any = None) -> Any:
         """An attribute, or the value of the input that has taken its place in later opsets. Lists are tuples."""
+        self._asked.add(name)
         if (attribute := next((x for x in self.node.attribute if x.name == name), None)) is not None:
             return self._attribute(attribute)
         if self.schema is not None:
@@ -90,6 +92,10 @@ class Call:
         """An attribute that names an element type."""
         code = self.get(name, default if default is _REQUIRED else 0)
         return dtype_from(code) if code or default is _REQUIRED else default
+
+    def ignored(self) -> list[str]:
+        """The attributes that are set, and that the rule has not asked for."""
+        return [x.name for x in self.node.attribute if x.name not in self._asked and self._attribute(x) != 0]
 
     def wants(self, position: int) -> bool:
         """Whether the node asks for this output."""

@@ -119,6 +119,8 @@ class GraphWriter:
             except _MISFITS as error:
                 types = ", ".join(str(x.type) for x in operands if isinstance(x, Symbol))
                 raise InvalidValueError(f"its attributes and operands ({types}) do not fit the op: {error}") from error
+            if schema is None and (ignored := call.ignored()):
+                raise InvalidValueError(f"its attribute {ignored[0]} cannot be imported")
             if results is None:
                 assert schema is not None
                 results = self._inlined(node, expanded(node, operands, opsets, schema), operands, scope)

@@ -5,7 +5,7 @@ from typing import Any
 
 from specrun.errors import InvalidValueError
 from specrun.importers.onnx.call import Call, reshaped, rule
-from specrun.importers.onnx.rules.shapes import pieces
+from specrun.importers.onnx.rules.shapes import item_of, pieces
 from specrun.numerics.formats import BOOL
 from specrun.ops.symbol import Symbol, ops
 
@@ -49,17 +49,13 @@ def scan(call: Call, *operands: Symbol) -> tuple[Any, ...]:
     state, rows = list(operands[:-count]), list[list[Symbol]]()
     axes, directions = (call.get(f"scan_input_{name}") or (0,) * count for name in ("axes", "directions"))
     for i in range(operands[-count].shape[axes[0]]):
-        items = (_item(x, axis, -1 - i if back else i) for x, axis, back in zip(operands[-count:], axes, directions))
+        items = (item_of(x, axis, -1 - i if back else i) for x, axis, back in zip(operands[-count:], axes, directions))
         results = call.subgraph(call["body"], [*state, *items])
         state = results[: len(state)]
         rows.append(results[len(state) :])
     columns = _columns(rows, len(call.node.output) - len(state))
     axes, directions = (call.get(f"scan_output_{name}") or (0,) * len(columns) for name in ("axes", "directions"))
     return *state, *(ops.stack(x[::-1] if back else x, axis) for x, axis, back in zip(columns, axes, directions))
-
-
-def _item(x: Symbol, axis: int, place: int) -> Symbol:
-    return ops.slice(x, (*[(None, None, None)] * (axis % len(x.shape)), place))
 
 
 @rule("SequenceEmpty", "SequenceConstruct")
@@ -94,7 +90,7 @@ def split_to_sequence(call: Call, x: Symbol, *_: Symbol | None) -> list[Symbol]:
     axis, lengths = call["axis"], call.get("split")
     length = x.shape[axis]
     if lengths is None and not call["keepdims"]:
-        return [_item(x, axis, place) for place in range(length)]
+        return [item_of(x, axis, place) for place in range(length)]
     if not isinstance(lengths, tuple):
         most = lengths or 1
         lengths = tuple(min(most, length - start) for start in range(0, length, most))

@@ -9,7 +9,7 @@ from specrun.ops.base import broadcasts_to
 from specrun.ops.symbol import Symbol, as_dtype, ops, promoted, sliced
 
 
-def _widened(parameter: Symbol | None, x: Symbol) -> Any:
+def widened(parameter: Symbol | None, x: Symbol) -> Any:
     """A norm takes parameters of the dtype of x, or wider."""
     if parameter is None or parameter.dtype is x.dtype or parameter.dtype.bits > x.dtype.bits:
         return parameter
@@ -20,7 +20,7 @@ def _scaled_norm(name: str, call: Call, x: Symbol, *parameters: Symbol | None) -
     """`layer_norm` or `rms_norm`, whose scale and offset may also vary along the leading axes."""
     settings = {"epsilon": call.get("epsilon", 1e-5), "axis": call.get("axis", -1)}
     if all(p is None or broadcasts_to(p.shape, x.shape[settings["axis"] :]) for p in parameters):
-        return getattr(ops, name)(x, *(_widened(p, x) for p in parameters), **settings)  # type: ignore[no-any-return]
+        return getattr(ops, name)(x, *(widened(p, x) for p in parameters), **settings)  # type: ignore[no-any-return]
     y: Symbol = call.emit(name, x, **settings)
     for parameter, combine in zip(parameters, (ops.multiply, ops.add)):
         y = y if parameter is None else combine(y, converted(parameter, y.dtype))
@@ -43,13 +43,14 @@ def layer_norm(call: Call, x: Symbol, scale: Symbol, offset: Symbol | None = Non
 
 @rule("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(call: Call, x: Symbol, scale: Symbol) -> tuple[Symbol, ...]:
+    call.get("stash_type")  # The oracle is exact in any.
     y = converted(_scaled_norm("rms_norm", call, x, scale), scale.dtype)
     return (y, _statistics(call, x, centred=False)[1]) if call.wants(1) else (y,)
 
 
 @rule("BatchNormalization")
 def batch_norm(call: Call, x: Symbol, *given: Symbol) -> Any:
-    scale, offset, mean, var = (_widened(parameter, x) for parameter in given)
+    scale, offset, mean, var = (widened(parameter, x) for parameter in given)
     if not call.get("training_mode", 0):
         return ops.batch_norm_inference(x, scale, offset, mean, var, call["epsilon"], 1)
     y, *statistics = call.emit("batch_norm_training", x, scale, offset, call["epsilon"], 1)

@@ -107,6 +107,11 @@ def concat(call: Call, *operands: Symbol) -> Symbol:
     return ops.concat(operands, call["axis"])
 
 
+def item_of(x: Symbol, axis: int, place: int) -> Symbol:
+    """x at one place along an axis, without that axis."""
+    return ops.slice(x, (*[(None, None, None)] * (axis % len(x.shape)), place))
+
+
 def pieces(x: Symbol, axis: int, lengths: Shape) -> list[Symbol]:
     length = x.shape[axis_index(axis, len(x.shape))]
     require(sum(lengths) == length and min(lengths, default=0) >= 0, f"{list(lengths)} does not add up to {length}")
