@@ -110,6 +110,8 @@ class Accurate(Check):
         got = trial.outputs[output]
         estimate, undecided = standard.estimate, standard.undecided(found)
         details: dict[str, Any] = {"test": objection.test, "margin": objection.margin, "undecided": undecided}
+        if objection.wrong is not None and trial.is_tentative:
+            return Verdict("failed")
         if objection.wrong is not None:
             cause, note = likely_cause(trial, output, objection.wrong, rules), partial(_admitted, estimate)
             details["severity"] = None if standard.statistics is None else _shares_used(got, estimate)

@@ -216,7 +216,8 @@ class ByParts:
             call.inputs[position].holding(call.inputs[position].values[*at, ...]) for position, at in sources
         )
         outputs = {self._output: np.ascontiguousarray(self._got[place])}
-        return Trial(call._replace(program=program, inputs=inputs), outputs, self._trial.traits, place=place)
+        call = call._replace(program=program, inputs=inputs)
+        return Trial(call, outputs, self._trial.traits, place=place, is_tentative=self._trial.is_tentative)
 
 
 def _block_shape(shape: Shape) -> Shape:

@@ -50,7 +50,8 @@ def _under_conventions(check: Check, trial: Trial, output: str) -> Verdict:
 
 def _retried(trial: Trial, program: Program, traits: Traits) -> Trial:
     """The same outputs, with nothing kept of the oracle's work."""
-    return Trial(trial.call._replace(program=program), trial.outputs, traits, seed=trial.seed, rows=trial.rows)
+    call = trial.call._replace(program=program)
+    return Trial(call, trial.outputs, traits, seed=trial.seed, rows=trial.rows, is_tentative=trial.is_tentative)
 
 
 def _explanation(check: Check, trial: Trial, output: str) -> Traits | None:
@@ -58,7 +59,8 @@ def _explanation(check: Check, trial: Trial, output: str) -> Traits | None:
 
     def admits(parts: Sequence[Traits]) -> bool:
         traits = reduce(or_, parts, trial.traits)
-        return _under_conventions(check, _retried(trial, trial.call.program, traits), output).status != "failed"
+        retried = replace(_retried(trial, trial.call.program, traits), is_tentative=True)
+        return _under_conventions(check, retried, output).status != "failed"
 
     parts = [part for part in _candidates(trial) if trial.traits | part != trial.traits]
     if not parts or not admits(parts):

@@ -4,7 +4,6 @@ An error that is smaller than the rounding noise in every element still shows al
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from specrun.checks.trial import Trial
@@ -35,7 +34,7 @@ class Mistake(NamedTuple):
 
 def mistakes(trial: Trial, output: str, rules: Rules) -> Iterator[Mistake]:
     """Those that this program leaves room for."""
-    program, rules = trial.call.program, replace(rules, precise=False)
+    program, rules = trial.call.program, rules.imprecise
     type_, position = program.type_of(output), program.output_names.index(output)
     inputs = [x.wide for x in trial.call.inputs]
     for tensor in trial.call.inputs:

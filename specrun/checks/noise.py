@@ -86,7 +86,7 @@ class Noise:
                 gains = np.stack([sums[key] for sums in along])[:, has_signal] / squares[has_signal]
                 excess = Scatter.of(gains, part.panel).reach(_SHARED_SIGMAS) ** 2
                 excess -= (_SHARED_SIGMAS * level) ** 2 / squares[has_signal]
-                shared[key] = math.sqrt(max(np.median(excess), 0.0))
+                shared[key] = math.sqrt(max(np.median(excess), part.least_gain**2))
         return level, {"whole": 0.0} | shared
 
 

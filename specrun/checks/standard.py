@@ -1,6 +1,7 @@
 """What one output is held to: an interval for each element and, where witnesses have run, their statistics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,13 @@ from specrun.numerics.formats import Array
 from specrun.numerics.modes import Rules
 from specrun.numerics.witnesses import Panel
 from specrun.program.panels import panels_for
+from specrun.program.parts import witness_cost
 from specrun.program.witnessing import Witnessed, needs_witnesses
+
+_GROSS = 4.0
+"""A result so many times over a small panel's limit is first put to a third of the thorough panel. That has wider
+limits, for its fewer samples, and fails only a result that is still twice over them."""
+_WORTH_A_STAGE = 1 << 15
 
 
 class Standard:
@@ -46,9 +53,8 @@ class Standard:
         found, test = measure(got, self.estimate), self.estimate.test
         if found.outside is not None:
             admits = "the witnesses' scatter admits" if test == "statistical" else f"the {test} rule admits"
-            return found, Objection(
-                max(found.margin, np.nextafter(1, 2)), test, f"are outside what {admits}", found.outside
-            )
+            margin = max(found.margin, np.nextafter(1, 2))
+            return found, Objection(margin, test, f"are outside what {admits}", found.outside)
         objection = Objection(min(found.margin, 1.0), test)
         if self.statistics is None:
             return found, objection
@@ -89,12 +95,18 @@ def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measure
     made = list(mistakes(trial, output, rules))
     standard = Standard(trial, output, rules, small, made)
     found, objection = standard.hold(got)
-    if objection.wrong is None and standard.is_sharp(found):
+    if standard.is_sharp(found) if objection.wrong is None else trial.is_tentative:
         return standard, found, objection
+    is_gross = objection.margin > _GROSS and witness_cost(program) > _WORTH_A_STAGE
     if found.outside is not None:
         standard = Standard(trial, output, rules)
         found, objection = standard.hold(got)
         if objection.wrong is not None:
+            return standard, found, objection
+    if is_gross:
+        standard = Standard(trial, output, rules, replace(thorough, plain=6, dithered=14), made)
+        found, objection = standard.hold(got)
+        if objection.margin > _GROSS / 2:
             return standard, found, objection
     standard = Standard(trial, output, rules, thorough, made)
     return standard, *standard.hold(got)

@@ -103,6 +103,9 @@ class Statistics:
         """Each witness's z, flat."""
         self.signal = self._in_scatters(self.value.copy()[None]).clip(-1e100, 1e100)
         """The exact value, in scatters."""
+        is_wide = estimate.dtype.inexact and estimate.dtype.real.bits >= 32
+        self.least_gain = 2 * estimate.dtype.format.unit_roundoff if is_wide else 0.0
+        """A rearranged formula may round a factor that all elements share. The wide formats can afford to admit that."""
         self._tests = [_SliceTests(self, slicing) for slicing in slicings(stack.shape[1:], place)]
 
     def _in_scatters(self, errors: Array) -> Array:
@@ -162,7 +165,7 @@ def gain_detected(parts: Sequence[Statistics]) -> float:
     if not panel.thorough:
         # Few witnesses may underestimate the deviation, which is 1 for independent errors.
         scatter = replace(scatter, tail=np.fmax(scatter.tail * 1.2, 1))
-    return float((scatter.reach(_FINAL.sigmas(1)) + scatter.sigma) / signal)
+    return float(max(scatter.reach(_FINAL.sigmas(1)) / signal, parts[0].least_gain) + scatter.sigma / signal)
 
 
 type _Found = tuple[float, str, Callable[[], str], _SliceTests, int]
@@ -182,9 +185,9 @@ class _SliceTests:
         self._rms_limits = _rms_limits(self._rms(of.witnesses), of.panel, of.witnesses if slicing.slices == 1 else None)
         gains = self._gains(of.witnesses)
         self.gains = Scatter.of(gains, of.panel)
-        self._gain_limits = self.gains.reach(of.panel.sigmas(len(self.signal)))
+        self._gain_limits = np.maximum(self.gains.reach(of.panel.sigmas(len(self.signal))), of.least_gain * self.signal)
         if len(self.signal) > 1:
-            scale = np.maximum(self.gains.sigma, self.gains.bias / 2)
+            scale = np.maximum(np.maximum(self.gains.sigma, self.gains.bias / 2), of.least_gain * self.signal / 2)
             self._gain_scale = np.where(scale > 0, scale, np.inf)
             self._spread_limit = _rms_limits(self._spread(gains), of.panel, gains / self._gain_scale)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from specrun.backends.base import Backend, Call
+from specrun.checks.recall import recalled
 from specrun.errors import ContractError, InvalidValueError
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array, type_of
@@ -37,6 +39,8 @@ class Trial:
     """Of how many parts it was chosen as the worst."""
     series: tuple[Call, ...] = ()
     """All the calls of a case that makes several."""
+    is_tentative: bool = False
+    """Only a clear pass matters, so a doubt need not be settled or explained."""
     _references: dict[Rules, list[Array]] = field(default_factory=dict)
     _estimates: dict[Rules, list[Estimate]] = field(default_factory=dict)
     _witnessed: dict[tuple[Rules, Panel], list[Witnessed]] = field(default_factory=dict)
@@ -58,8 +62,9 @@ class Trial:
         """The interval that the panel's witnesses leave, and their results."""
         program = self.call.program
         if (found := self._witnessed.get((rules, panel))) is None:
-            inputs = [x.estimate() for x in self.call.inputs]
-            found = self._witnessed[rules, panel] = witnessed(program, inputs, rules, panel)
+            run = partial(witnessed, program, [x.estimate() for x in self.call.inputs], rules, panel)
+            found = recalled((program, rules, panel), self.call.inputs, run) if panel.thorough else run()
+            self._witnessed[rules, panel] = found
         return found[program.output_names.index(output)]
 
     @property

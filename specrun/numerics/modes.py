@@ -1,6 +1,7 @@
 """What a case asks of a backend (`Mode`), what a backend declares (`Traits`), and what the oracle admits (`Rules`)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, TF32, DType, FloatFormat
@@ -44,6 +45,15 @@ class Rules:
     """Conversions between float formats do not round, so that the program can be differenced."""
     derived: bool = False
     """The ops spell out a gradient or a composite, which a backend may arrange in another way."""
+
+    @cached_property
+    def in_derived_step(self) -> Rules:
+        return replace(self, derived=True)
+
+    @cached_property
+    def imprecise(self) -> Rules:
+        """For values that plain float64 arithmetic may give."""
+        return replace(self, precise=False)
 
     def may_flush(self, dtype: DType) -> bool:
         if self.subnormals is None:

@@ -78,6 +78,11 @@ def _silu_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol:
     return g * s * (x * (1 - s) + 1)
 
 
+def _plain_sigmoid(x: Symbol) -> Symbol:
+    # The exponential overflows a little after the quotient leaves the normal range.
+    return ops.may_flush(ops.reciprocal(ops.exp(-x) + 1))
+
+
 def _plain_gelu(x: Symbol, approximate: bool) -> Symbol:
     curve = ops.tanh((x + x * x * x * _CUBIC) * _TANH_SCALE) if approximate else ops.erf(x * math.sqrt(0.5))
     return x * 0.5 * (curve + 1)
@@ -113,7 +118,7 @@ OPS: list[Op] = [
                 family="activation"),
     Elementwise("sigmoid", "1 / (1 + e⁻ˣ)", _sigmoid, lambda g, y, x: g * y * (1 - y),
                 formula=lambda m, x: 1 / (1 + m.exp(-x)), error=_sigmoid_error, family="activation",
-                decomposition=lambda x: ops.reciprocal(ops.exp(-x) + 1)),
+                decomposition=_plain_sigmoid),
     Elementwise("silu", "x · sigmoid(x)", lambda x: _vanishing(x, x * _sigmoid(x)), _silu_gradient,
                 formula=lambda m, x: x / (1 + m.exp(-x)), error=_or_nan_at_minus_infinity(_silu_error),
                 turns=(-1.2784645427610738,), family="activation", decomposition=lambda x: x * ops.sigmoid(x)),

@@ -145,6 +145,34 @@ class MayCancel(Op):
         return grad, None
 
 
+class MayFlush(Op):
+    name, family, elementwise, public = "may_flush", "conversion", True, False
+    summary = "x, which a kernel may give as zero where it is subnormal"
+    accuracy, computes_in_float32 = "exact, or flushed", True
+    parameters = read.operands("x")
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def value(self, site: Site, x: Array) -> Array:
+        return x
+
+    def bound(self, site: Site, x: Estimate) -> Estimate:
+        return x.flushed(replace(site.rules, subnormals="either"))
+
+    def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
+        return panel.flushed(x, site.dtype.format)
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        return False
+
+    def decompose(self, x: Symbol) -> Symbol:
+        return x
+
+    def backward(self, grad: Symbol, result: Symbol, x: Symbol) -> Gradients:
+        return [grad]
+
+
 class MayRoundGradient(Expanded):
     name, family, public, elementwise = "may_round_gradient", "conversion", False, True
     summary = "x, whose gradient a kernel may round three times"
@@ -161,4 +189,4 @@ class MayRoundGradient(Expanded):
         return [ops.may_round(ops.may_round(ops.may_round(grad)))]
 
 
-OPS: list[Op] = [MayCast(), MayRound(), MayCancel(), MayRoundGradient()]
+OPS: list[Op] = [MayCast(), MayRound(), MayCancel(), MayFlush(), MayRoundGradient()]

@@ -113,6 +113,9 @@ class Elementwise(Op):
             return result
         # Another arrangement of a derived formula rounds at other places.
         radius = self._admitted_error(site, result, values, slack=site.rules.derived)
+        if site.dtype.bits < 32 and self.ulps is not None and not result.certain:
+            # A kernel computes in float32, and that rounding can carry an uncertain value across a midpoint.
+            result = result.widened(spacing(np.abs(result.value), FLOAT32.format), result.test)
         if radius is not None:
             result = result.widened(radius, "composite" if self.error and site.rules.ulp is None else "ulp budget")
         if site.dtype.kind == "complex" and self.ulps is not None:

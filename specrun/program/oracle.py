@@ -17,7 +17,7 @@ from specrun.program.graph import Program, Step, as_results
 
 
 def site_of(step: Step, rules: Rules) -> Site:
-    rules = replace(rules, derived=True) if step.derived else rules
+    rules = rules.in_derived_step if step.derived else rules
     if rules.traits.flushes_in_products and OPS[step.op].product is not None:
         rules = replace(rules, traits=rules.traits | Traits(flushes=rules.traits.flushes_in_products))
     return Site(dict(step.attributes), step.operand_types, step.result_types, rules)

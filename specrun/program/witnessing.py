@@ -175,7 +175,7 @@ def _is_a_point(x: Estimate) -> bool:
 
 def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
     """The witnesses' results of one step, and whether they are still to be rounded."""
-    op, site = OPS[step.op], bounding_site(step, replace(rules, precise=False))
+    op, site = OPS[step.op], bounding_site(step, rules.imprecise)
     stacks = [
         x if x is None else _flushed(x, type_.dtype, site.rules, panel) for x, type_ in zip(stacks, site.operands)
     ]
