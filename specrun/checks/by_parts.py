@@ -101,12 +101,15 @@ class ByParts:
         verdicts = [sample.verdict for sample in self._samples]
         details = max((x.details or {} for x in verdicts if x.status == "passed"), key=lambda x: x["margin"])
         note = verdicts[0].message if len({x.message for x in verdicts}) == 1 else ""
-        return Verdict("passed", note, self._got.size, 0, found.max_ulp, details, self._detects())
+        return Verdict("passed", note, self._got.size, 0, found.max_ulp, details, self._detects(screen))
 
-    def _detects(self) -> float | None:
-        """That of the samples, alone or together. Such an error puts every block in doubt, and those are larger."""
+    def _detects(self, screen: Screen) -> float | None:
+        """An error that puts the blocks in doubt, and that the samples would fail. Doubtful parts are larger."""
         alone = max((x.verdict.detects for x in self._samples if x.verdict.detects is not None), default=None)
-        return alone and min(alone, gain_detected(self._statistics()) if self._statistics() else math.inf)
+        if alone is None or not self._statistics():
+            return alone
+        doubted = screen.surely_doubted(math.prod(_block_shape(self._tile_shape(_EVALUATED))))
+        return min(alone, max(gain_detected(self._statistics()), doubted))
 
     def _statistics(self) -> list[Statistics]:
         return [x.statistics for x in self._samples if x.statistics is not None]

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from specrun.checks.measurement import SAMPLE
 from specrun.checks.statistics import RUN, Statistics
 from specrun.numerics.formats import Array, FloatFormat
 from specrun.numerics.rounding import spacing
@@ -45,6 +46,8 @@ class Noise:
     """Of `local_size`."""
     level: float = 1.0
     """The witnesses' rms error, in floors."""
+    signal: float = 0.0
+    """The values' rms, in floors."""
     shared_gain: Mapping[Slicing, float] = field(default_factory=dict)
     """The relative error that all elements of a slice may have in common."""
 
@@ -58,13 +61,13 @@ class Noise:
         if ulps < _LEAST_ULPS:
             return None
         noise = cls(form, ulps, share)
-        levels, gains = zip(*map(noise._of_witnesses, usable), strict=True)
+        levels, signals, gains = zip(*map(noise._of_witnesses, usable), strict=True)
         shared = {key: min(x.get(key, x["whole"]) for x in gains) for key in set().union(*gains)}
-        return replace(noise, level=min(*levels, _MOST_LEVEL), shared_gain=shared)
+        return replace(noise, level=min(*levels, _MOST_LEVEL), signal=min(signals), shared_gain=shared)
 
     def floor(self, value: Array, ulp: Array) -> Array:
-        """For each element of a block."""
-        floor = ulp * self.ulps
+        """For each element of a block. It takes the place of `ulp`."""
+        floor = np.multiply(ulp, self.ulps, out=ulp)
         if self.share and (around := local_size(value)) is not None:
             around *= self.share
             if not value.all():
@@ -73,8 +76,8 @@ class Noise:
             np.fmax(floor, around, out=floor)
         return floor
 
-    def _of_witnesses(self, part: Statistics) -> tuple[float, dict[Slicing, float]]:
-        """Their level and their shared gains, when they are screened as a result is."""
+    def _of_witnesses(self, part: Statistics) -> tuple[float, float, dict[Slicing, float]]:
+        """Their level, the signal and their shared gains, when they are screened as a result is."""
         value = np.where(part.is_used, part.value, 0.0).reshape(part.shape)
         floor = self.floor(value, spacing(value, self.form))
         z, signal = part.errors().reshape(-1, *part.shape) / floor, value / floor
@@ -87,7 +90,7 @@ class Noise:
                 excess = Scatter.of(gains, part.panel).reach(_SHARED_SIGMAS) ** 2
                 excess -= (_SHARED_SIGMAS * level) ** 2 / squares[has_signal]
                 shared[key] = math.sqrt(max(np.median(excess), part.least_gain**2))
-        return level, {"whole": 0.0} | shared
+        return level, math.sqrt(power["whole"][0] / signal.size), {"whole": 0.0} | shared
 
 
 def _floors(part: Statistics, form: FloatFormat) -> tuple[float, float]:
@@ -97,14 +100,15 @@ def _floors(part: Statistics, form: FloatFormat) -> tuple[float, float]:
     if sigma.size < _LEAST_ELEMENTS:
         return math.inf, math.inf
     in_ulps = sigma / spacing(size, form)
-    ulps = min(_quantile(group, 1 / 4) for group in np.array_split(in_ulps[np.argsort(size)], _GROUPS))
+    some = slice(0, None, size.size // SAMPLE | 1)
+    ulps = min(_quantile(group, 1 / 4) for group in np.array_split(in_ulps[some][np.argsort(size[some])], _GROUPS))
     if np.count_nonzero(in_ulps < ulps / 8) > sigma.size / 20:
         # Some elements are exact among noisy ones.
         return 0.0, 0.0
     if (around := local_size(np.where(part.is_used, part.value, 0.0).reshape(part.shape))) is None:
         return ulps, 0.0
     around, room = np.fmax(around.reshape(-1)[counts], form.smallest), part.least_reach()[counts] / MOST_Z
-    smallest = np.argsort(size / around)[:_SMALLEST]
+    smallest = np.argpartition(size / around, _SMALLEST)[:_SMALLEST]
     cancels = _quantile((room / size)[smallest], 1 / 4) > _CANCELLATION * _quantile(room / size, 1 / 2)
     return ulps, min(_quantile((room / around)[smallest], 1 / 4), _quantile(room / around, 1 / 50)) if cancels else 0.0
 
@@ -132,17 +136,17 @@ def local_size(value: Array) -> Array | None:
 
 def slice_sums(a: Array, b: Array) -> Sums:
     """The sum of a·b over each slice of a block."""
-    a, b = np.atleast_1d(a, b)
     width = a.shape[-1]
-    by_row = np.asarray(np.vecdot(a, b))
-    sums: Sums = {"whole": by_row.sum().reshape(1)}
+    sums: Sums = {}
+    if width >= 4 * RUN:
+        sums["runs"] = np.vecdot(*(x.reshape(-1)[: x.size - x.size % RUN].reshape(-1, RUN) for x in (a, b)))
+    has_whole_runs = "runs" in sums and width % RUN == 0
+    by_row = np.asarray(sums["runs"].reshape(*a.shape[:-1], -1).sum(-1) if has_whole_runs else np.vecdot(a, b))
+    sums["whole"] = by_row.sum().reshape(1)
     for axis in range(a.ndim - 1):
         sums[axis] = by_row.sum(tuple(other for other in range(a.ndim - 1) if other != axis))
     if sum(length > 1 for length in by_row.shape) > 1:
         sums["rows"] = by_row.reshape(-1)
     if by_row.size >= 4:
         sums[a.ndim - 1] = np.einsum("ij,ij->j", a.reshape(-1, width), b.reshape(-1, width))
-    if width >= 4 * RUN:
-        runs = (x.reshape(-1)[: x.size - x.size % RUN].reshape(-1, RUN) for x in (a, b))
-        sums["runs"] = np.vecdot(*runs)
     return sums

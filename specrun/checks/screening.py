@@ -17,6 +17,8 @@ from specrun.program.quick import widened
 
 _CORRECTLY_ROUNDED = 0.5 - 2.0**-20
 """In ULPs, with room for the error of a float64 value."""
+_ROUNDED_ONCE, _ROUNDING_RMS = 0.505, math.sqrt(1 / 12)
+"""The largest and the rms error in ULPs of a kernel that computes wide. Witnesses admit that everywhere."""
 _ESCALATION_RATE = 2e-3
 _RMS_DEVIATION, _RMS_MARGIN = 0.7, 0.1
 """The rms of n normal values deviates by 0.7/√n. A thorough panel's margin is 0.15."""
@@ -89,9 +91,12 @@ class Screen:
             found.doubts.append(Doubt(1.0, place))
             return
         ulp = spacing(value, noise.form)
-        floor = noise.floor(value, ulp)
-        ulps = _largest(np.divide(z, ulp, out=ulp))
+        ulps = _largest(z / ulp)
         found.max_ulp = max(found.max_ulp, ulps if math.isfinite(ulps) else 0.0)
+        if ulps <= _ROUNDED_ONCE and not noise.share:
+            found.levels.append((_ROUNDING_RMS / noise.ulps, place))
+            return
+        floor = noise.floor(value, ulp)
         z /= floor
         largest = _largest(z) if noise.share else ulps / noise.ulps
         if not largest <= MOST_Z:
@@ -104,10 +109,14 @@ class Screen:
         sums = {key: np.stack([squares[key], along[key], power[key]]) for key in squares}
         if z.size >= _LEAST_SLICE**2:
             found.levels.append((math.sqrt(squares["whole"][0] / z.size), place))
-        margin = max(self._margins(noise, key, x, z.size).max() for key, x in sums.items())
-        if not margin <= 1 and ulps > 0.5:
+        margin = max(
+            self._margins(noise, key, x, z.size).max() for key, x in sums.items() if x.size > 3 or key == "whole"
+        )
+        if ulps <= _ROUNDED_ONCE:
+            return
+        if not margin <= 1:
             found.doubts.append(Doubt(float(margin), place))
-        elif ulps > 0.5:
+        else:
             self._accumulate(sums, place, found)
 
     def _accumulate(self, sums: dict[Slicing, Array], place: Place, found: Screened) -> None:
@@ -132,7 +141,7 @@ class Screen:
         count = size / squares.size
         if count < _LEAST_SLICE:
             return np.zeros(1)
-        chance = -NormalDist().inv_cdf(_ESCALATION_RATE * count / self._type.size / 2)
+        chance = self._chance(count)
         rms_limit = noise.level * (1 + math.hypot(chance * _RMS_DEVIATION / math.sqrt(count), _RMS_MARGIN))
         independent = (chance * noise.level) ** 2 * max(count / _MOST_EVIDENCE, 1)
         shared = noise.shared_gain.get(slicing, noise.shared_gain["whole"])
@@ -140,6 +149,18 @@ class Screen:
         # Each slice may be off by its own factor, too little to show alone. A limit is about 4 deviations.
         spread = gains.sum() / (gains.size + 6 * math.sqrt(gains.size) + 12) * 3**2
         return np.asarray(np.sqrt(np.maximum(np.maximum(squares / (count * rms_limit**2), gains), spread)))
+
+    def surely_doubted(self, block_size: int) -> float:
+        """The uniform relative error that puts a block in doubt, whichever way the block's own errors lean."""
+        if (noise := self._noise) is None or not noise.signal:
+            return 0.0
+        deviation = noise.level / noise.signal / math.sqrt(min(block_size, _MOST_EVIDENCE))
+        limit = math.hypot(self._chance(block_size) * deviation, noise.shared_gain["whole"]) + deviation
+        return max(limit, 4 * (_ROUNDED_ONCE - 0.5) * noise.form.unit_roundoff)
+
+    def _chance(self, count: float) -> float:
+        """How many deviations no correct slice of so many elements is likely to exceed."""
+        return -NormalDist().inv_cdf(_ESCALATION_RATE * count / self._type.size / 2)
 
     def doubts_across(self, found: Screened) -> Sequence[tuple[int, int]]:
         """The axis and position of the worst slice, for each axis whose slices are off when all blocks are added."""

@@ -20,8 +20,8 @@ from specrun.program.witnessing import Witnessed, witnessed
 
 TOO_BLUNT = 0.1
 """A case that would pass a result this far off is inconclusive."""
-_ROUGH_FACTOR = 1.5
-"""How much further a thorough panel's intervals reach than a small one's."""
+_ROUGH_FACTOR = 2.2
+"""How much further a thorough panel's intervals may reach than a small one's narrowest."""
 
 
 def _sample(estimate: Estimate) -> Estimate:
@@ -43,6 +43,9 @@ def interval_detects(estimate: Estimate, *, is_rough: bool = False) -> float:
         for x in (part.value, part.low, part.high)
     )
     size = np.abs(value)
+    if is_rough:
+        reach = np.minimum(high - value, value - low) * _ROUGH_FACTOR
+        low, high = np.fmin(low, value - reach), np.fmax(high, value + reach)
     outer, inner = np.where(value > 0, high, -low), np.where(value > 0, low, -high)
     if dtype.inexact:
         # A stored result changes only once it crosses the middle between two values of the dtype.
@@ -52,8 +55,8 @@ def interval_detects(estimate: Estimate, *, is_rough: bool = False) -> float:
     else:
         above, below = outer - size + 0.5, size - inner + 0.5
     rooms = np.nan_to_num(np.stack([above, below]) / size, nan=np.inf, posinf=np.inf, neginf=np.inf)
-    rank = value.size // 50 if is_rough else 0
-    least = float(np.partition(rooms, rank, 1)[:, rank].max()) * (_ROUGH_FACTOR if is_rough else 1)
+    rank = min(value.size // 500 + 1, value.size - 1) if is_rough else 0
+    least = float(np.partition(rooms, rank, 1)[:, rank].max())
     return max(least, 2 * FLOAT64.format.unit_roundoff) if least < 1 else math.inf
 
 

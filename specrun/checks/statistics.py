@@ -27,6 +27,8 @@ _RMS_TAIL = 1.3
 RUN = 1024
 """Long rows are judged in runs of so many elements as well."""
 _WORTH_DOTS = 16
+_UNSEEN = 1.35
+"""A thorough panel tries more orders and roundings. Its limit was at most 1.28 times a small one's in 45 cases."""
 _FINAL = Panel(plain=16, dithered=48, thorough=True)
 
 
@@ -105,7 +107,7 @@ class Statistics:
         """The exact value, in scatters."""
         is_wide = estimate.dtype.inexact and estimate.dtype.real.bits >= 32
         self.least_gain = 2 * estimate.dtype.format.unit_roundoff if is_wide else 0.0
-        """A rearranged formula may round a factor that all elements share. The wide formats can afford to admit that."""
+        """A rearranged formula may round a factor that all elements share. Wide formats can afford to admit it."""
         self._tests = [_SliceTests(self, slicing) for slicing in slicings(stack.shape[1:], place)]
 
     def _in_scatters(self, errors: Array) -> Array:
@@ -126,9 +128,13 @@ class Statistics:
         """Flat, with a leading axis of length one."""
         return self._in_scatters(_real(wide).reshape(1, -1) - self.value)
 
-    def whole_gains(self) -> tuple[Array, float]:
-        """Each witness's z along the exact value, and that value's own square."""
-        return self.witnesses @ self.signal[0], float(self.signal[0] @ self.signal[0])
+    def whole_gains(self) -> tuple[Array, float, float]:
+        """Each witness's z along the exact value, that value's own square, and the least variance of the former.
+
+        The variance is that of independent slices, which are so many more samples than the witnesses are.
+        """
+        variance = max(float(np.square(x.gains.sigma * x.signal).sum()) for x in self._tests)
+        return self.witnesses @ self.signal[0], float(self.signal[0] @ self.signal[0]), variance
 
     def objection(self, wide: Array, mistakes: Sequence[Mistake]) -> Objection:
         """The test that uses most of its limit."""
@@ -158,14 +164,15 @@ class Statistics:
 def gain_detected(parts: Sequence[Statistics]) -> float:
     """The uniform relative error that a thorough panel's test of the gain over all these parts would fail."""
     panel = parts[0].panel
-    along, powers = zip(*(part.whole_gains() for part in parts if part.panel == panel), strict=True)
+    along, powers, variances = zip(*(part.whole_gains() for part in parts if part.panel == panel), strict=True)
     if not (signal := math.sqrt(sum(powers))) > 0:
         return math.inf
     scatter = Scatter.of(np.sum(along, 0) / signal, panel)
     if not panel.thorough:
         # Few witnesses may underestimate the deviation, which is 1 for independent errors.
-        scatter = replace(scatter, tail=np.fmax(scatter.tail * 1.2, 1))
-    return float(max(scatter.reach(_FINAL.sigmas(1)) / signal, parts[0].least_gain) + scatter.sigma / signal)
+        scatter = replace(scatter, tail=1.2 * np.fmax(scatter.tail, max(math.sqrt(sum(variances)) / signal, 1)))
+    reach = scatter.reach(_FINAL.sigmas(1)) * (1 if panel.thorough else _UNSEEN)
+    return float(max(reach / signal, parts[0].least_gain) + scatter.sigma / signal)
 
 
 type _Found = tuple[float, str, Callable[[], str], _SliceTests, int]

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from specrun.numerics.blocks import BLOCK, blockwise
+from specrun.numerics.blocks import BLOCK, blockwise, spans
 from specrun.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Array, DType, dtype_of
 from specrun.numerics.rounding import round_to
 
@@ -24,7 +24,8 @@ def same_bits(a: Array, b: Array) -> bool:
     """Whether two arrays of one dtype hold the same bytes in the same order, whatever their shapes."""
     if a.size != b.size or a.size < 1 << 14:
         return a.tobytes() == b.tobytes()
-    return np.array_equal(bits_of(a).reshape(-1), bits_of(b).reshape(-1))
+    left, right = bits_of(a).reshape(-1), bits_of(b).reshape(-1)
+    return all(np.array_equal(left[span], right[span]) for span in spans(0, left.size, 1 << 20))
 
 
 def from_bits(bits: Array, dtype: DType) -> Array:

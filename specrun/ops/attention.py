@@ -62,17 +62,28 @@ def _per_query_head(site: Site, x: Array) -> Array:
     return x if x.shape[1] == heads else np.repeat(x, heads // x.shape[1], 1)
 
 
+def _exponentials(site: Site, q: Array, k: Array, mask: Array | None) -> tuple[Exponentials, Array | None]:
+    """The parts of the scores' softmax, and where a query may attend."""
+    scale = q.dtype.type(max(q.shape[3], 1)) ** -0.5 if site["scale"] is None else site["scale"]
+    scores = (q * scale) @ _per_query_head(site, k).mT
+    if site["causal"]:
+        seen = np.tri(*scores.shape[2:], _diagonal(site), dtype=bool)
+        mask = seen if mask is None else seen & mask
+    if mask is not None:
+        np.copyto(scores, -np.inf, where=~mask)
+    return Exponentials(scores, -1), mask
+
+
+def _diagonal(site: Site) -> int:
+    return _causal_offset(site.operands[0].shape[2], site.operands[1].shape[2], site["causal"])
+
+
 def _weigh(site: Site, q: Array, k: Array, mask: Array | None) -> tuple[Array, Exponentials, Array]:
     """The scores, the parts of their softmax, and its weights."""
-    scale = q.dtype.type(max(q.shape[3], 1)) ** -0.5 if site["scale"] is None else site["scale"]
-    scores = q @ _per_query_head(site, k).mT * scale
-    if site["causal"]:
-        mask = causal_mask(q.shape[2], k.shape[2], site["causal"]) & (True if mask is None else mask)
+    parts, mask = _exponentials(site, q, k, mask)
     if mask is None:
-        parts = Exponentials(scores, -1)
-        return scores, parts, parts.weights
-    parts = Exponentials(np.where(mask, scores, -np.inf), -1)
-    return np.where(mask, scores, 0.0), parts, np.where(mask, parts.weights, 0.0)
+        return parts.logits, parts, parts.weights
+    return np.where(mask, parts.logits, 0.0), parts, np.where(mask, parts.weights, 0.0)
 
 
 class Attention(Composite):
@@ -108,15 +119,21 @@ class Attention(Composite):
     def cut_attributes(self, site: Site, axis: int, span: slice) -> Mapping[str, Any]:
         if axis != 2 or not site["causal"]:
             return site.attributes
-        offset = _causal_offset(site.operands[0].shape[2], site.operands[1].shape[2], site["causal"])
-        return {**site.attributes, "causal": _Diagonal(offset + span.start)}
+        return {**site.attributes, "causal": _Diagonal(_diagonal(site) + span.start)}
 
     def operand(self, site: Site, estimate: Estimate) -> Estimate:
         return as_factor(site, estimate, Product.MATMUL)
 
     def compute(self, site: Site, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
-        weights = _weigh(site, narrowed(site, q), narrowed(site, k), mask)[2]
-        return np.asarray(narrowed(site, weights) @ _per_query_head(site, narrowed(site, v)))
+        if site.rules.narrowing is not None:
+            weights = _weigh(site, narrowed(site, q), narrowed(site, k), mask)[2]
+            return np.asarray(narrowed(site, weights) @ _per_query_head(site, narrowed(site, v)))
+        if site["causal"] and mask is None:
+            # No query sees the later keys.
+            k, v = (x[:, :, : max(_diagonal(site) + q.shape[2], 0)] for x in (k, v))
+        parts, mask = _exponentials(site, q, k, mask)
+        sees_none = not k.shape[2] or (mask is not None and ~np.atleast_1d(mask).any(-1, keepdims=True))
+        return np.asarray(parts.terms @ _per_query_head(site, v) / np.where(sees_none, 1, parts.total))
 
     def undefined(self, site: Site, *operands: Any) -> Array | bool:
         q, k, v, mask = operands

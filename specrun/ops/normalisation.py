@@ -41,7 +41,7 @@ class Moments:
         self.x, self.axes, self.centred, self.count = x, axes, centred, reduced_count(x.shape, axes)
         self.mean = self.average(x) if centred else np.zeros(kept_shape(x.shape, axes), x.dtype)
         self.deviations = x - self.mean if centred else x
-        self.variance = self.average(self.deviations * self.deviations)
+        self.variance = self.average(np.square(self.deviations))
 
     def average(self, x: Array) -> Array:
         return np.asarray(np.sum(x, self.axes, keepdims=True) / x.dtype.type(self.count))
@@ -78,7 +78,9 @@ class Moments:
 
     def normalised_error(self, errors: Errors, epsilon: float) -> Array:
         statistics = self.mean, self.variance, self.mean_error(errors), self.variance_error(errors)
-        return _normalised_error(errors, self.x, epsilon, *statistics)
+        # In float64, squares overflow here as they do in a kernel.
+        overflows = np.isinf(self.variance) & np.isfinite(self.x).all(self.axes, keepdims=True)
+        return np.where(overflows, np.inf, _normalised_error(errors, self.x, epsilon, *statistics))
 
 
 def _normalised_error(
@@ -332,6 +334,9 @@ class BatchNormInference(Composite):
         epsilon = errors.site["epsilon"]
         variance_error = variance_error + errors.w * variance + errors.tiny
         error = _normalised_error(errors, x, epsilon, mean, variance, mean_error, variance_error)
+        # Kernels fold the statistics into a factor and an offset, which can overflow though the result does not.
+        folded = np.abs(scale) / np.sqrt(variance + epsilon) * np.fmax(np.fmax(np.abs(x), np.abs(mean)), 1)
+        error = np.where(np.isfinite(y) & (folded > working_format(errors.site.dtype).largest), np.inf, error)
         return _affine_error(errors, (x - mean) / np.sqrt(variance + epsilon), error, scale, offset, *affine_errors)
 
     def decompose(self, x: Symbol, *parameters: Symbol, **attributes: Any) -> Symbol:

@@ -173,6 +173,8 @@ class Extreme(Reduction):
     def bound(self, site: Site, x: Estimate) -> Estimate:
         x = x.flushed(site.rules)
         ends = replace(x, may_be_nan=None).moved(partial(self.value, site))
+        if site.dtype.kind == "float" and site.rules.may_flush(site.dtype):
+            ends = _among_subnormals(site, x, ends)
         return ends if x.may_be_nan is None else ends.or_nan(along(site, np.any, x.may_be_nan))
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
@@ -183,6 +185,17 @@ class Extreme(Reduction):
     def _reaches(self, x: Symbol, extreme: Symbol) -> Any:
         """Unlike equality, this holds for a runner-up whose error carries it past the extreme."""
         return ops.greater_equal(x, extreme) if self.name == "max" else ops.less_equal(x, extreme)
+
+
+def _among_subnormals(site: Site, x: Estimate, extreme: Estimate) -> Estimate:
+    """A comparison that flushes takes zero and all subnormals for equal, and may hand on any of them."""
+    tiny = site.dtype.format.smallest_normal
+    if not (is_tiny := (extreme.low < tiny) & (extreme.high > -tiny)).any():
+        return extreme
+    for choose, end in ((np.min, x.low), (np.max, x.high)):
+        other = along(site, choose, np.where(np.abs(end) < tiny, end, 0.0))
+        extreme = extreme.including(np.where(is_tiny & (other != 0), other, np.nan))
+    return extreme
 
 
 class ExtremeIndex(Reduction):

@@ -1,5 +1,6 @@
 """`softmax`, `log_softmax` and `logsumexp`. None of them may overflow."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,13 @@ class Exponentials:
     def __init__(self, x: Array, axis: Axis) -> None:
         top = np.max(x, axis, keepdims=True, initial=-np.inf)
         self.axis, self.top = axis, np.where(np.isinf(top), 0.0, top)
-        self.below = x - self.top
-        self.terms = np.exp(self.below)
+        self.logits, self.terms = x, np.asarray(x - self.top)
+        np.exp(self.terms, out=self.terms)
         self.total = np.sum(self.terms, axis, keepdims=True)
+
+    @cached_property
+    def below(self) -> Array:
+        return np.asarray(self.logits - self.top)
 
     @property
     def weights(self) -> Array:
@@ -30,6 +35,8 @@ class Exponentials:
 
     @property
     def log_total(self) -> Array:
+        if self.total.min(initial=2.0) >= 2:
+            return np.asarray(np.log(self.total))
         # The largest terms are exactly 1; leaving one out keeps the digits of a small rest.
         is_top = self.below == 0
         rest = np.sum(np.where(is_top, 0.0, self.terms), self.axis, keepdims=True)

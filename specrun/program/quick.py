@@ -17,7 +17,7 @@ from specrun.program.derivation import meaning
 from specrun.program.graph import Program, Step, as_results
 from specrun.program.oracle import site_of
 
-_SLAB = 1 << 18
+_SLAB = 1 << 19
 _WORTH_A_TABLE = 1 << 20
 """The number of elements in all blocks together."""
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from specrun.numerics.blocks import in_threads
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Rules
@@ -20,7 +21,7 @@ from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import OPS
 from specrun.ops.base import with_dtype
 from specrun.ops.properties import Arithmetic, Continuity, Role
-from specrun.program.cutting import slabs
+from specrun.program.cutting import Slab, slabs
 from specrun.program.derivation import decomposition, meaning
 from specrun.program.graph import Program, Step, as_results
 from specrun.program.oracle import bounding_site, step_estimates
@@ -98,18 +99,20 @@ def _in_slabs(step: Step, operands: list[Any], rules: Rules, panel: Panel, count
         return _step(step, operands, rules, panel.substream(0), count)
     dtype, shape = step.result_types[0]
     value, low, high = (np.empty(shape, dtype.wide) for _ in range(3))
-    stack, may_be_nan, is_certain, tests = np.empty((panel.size, *shape), dtype.wide), np.zeros(shape, bool), True, []
-    for slab in parts:
+    stack, may_be_nan = np.empty((panel.size, *shape), dtype.wide), np.zeros(shape, bool)
+
+    def fill(slab: Slab) -> tuple[DType, bool, str]:
         given = [x and x.part(place) for x, place in zip(operands, slab.operands, strict=True)]
         ((part, stack[:, *slab.result]),) = _in_slabs(slab.step, given, rules, panel, count)
         value[slab.result], low[slab.result], high[slab.result] = part.value, part.low, part.high
         may_be_nan[slab.result] = False if part.may_be_nan is None else part.may_be_nan
-        is_certain &= part.certain
-        tests.append(part.test)
-    if is_certain:
-        return [Witnessed(Estimate(part.dtype, value, low, low, test=part.test), value[None])]
+        return part.dtype, part.certain, part.test
+
+    dtypes, are_certain, tests = zip(*in_threads(fill, parts), strict=True)
     test = next((test for test in tests if test != "exact"), "exact")
-    return [Witnessed(Estimate(part.dtype, value, low, high, test=test).or_nan(may_be_nan), stack)]
+    if all(are_certain):
+        return [Witnessed(Estimate(dtypes[0], value, low, low, test=test), value[None])]
+    return [Witnessed(Estimate(dtypes[0], value, low, high, test=test).or_nan(may_be_nan), stack)]
 
 
 def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: int) -> list[Witnessed]:
