@@ -235,3 +235,24 @@ def test_the_gradient_of_flash_attention_may_use_the_rounded_result(factor, outc
           dy: *rows
         compute: vjp(flash_attention(q, k, v, causal=true), [q], dy)"""
     assert run_one(text, FlashBackward()).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("dtype", "compute"),
+    [
+        ("bfloat16", "vjp(rsqrt(x), [x], dy)"),
+        ("float32", "vjp(lerp(x, y, 0.07272552), [x], dy)"),
+        ("bfloat16", "vjp(lerp(x, y, 0.96875), [x], dy)"),
+        ("float16", "vjp(binary_cross_entropy_with_logits(x / 64, y, reduction=none, pos_weight=1.03125), [y], dy)"),
+        ("bfloat16", "vjp(cumprod(x), [x], dy)"),
+    ],
+)
+def test_the_gradients_of_torch_pass_where_they_are_spelled_otherwise(dtype, compute):
+    text = f"""
+        inputs:
+          x: &data {{dtype: {dtype}, shape: [4096, 3], random: {{uniform: [0.05, 1]}}}}
+          y: *data
+          dy: *data
+        compute: {compute}"""
+    result = run_one(text, "torch")
+    assert result.outcome == "passed", result.message

@@ -7,10 +7,10 @@ from typing import Any
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import TensorType
 from specrun.ops import parameters as read
-from specrun.ops.base import FLOATS, Expanded, Op, axis_index, broadcast, common_dtype, require
+from specrun.ops.base import FLOATS, Expanded, Gradients, Op, axis_index, broadcast, common_dtype, require
 from specrun.ops.parameters import Parameter
 from specrun.ops.sampling import FINITE, Arguments, Sampler
-from specrun.ops.symbol import Symbol, ops, sliced
+from specrun.ops.symbol import Symbol, ops, sliced, unbroadcast
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804934193349852946
 """From Klambauer and others, "Self-Normalizing Neural Networks"."""
@@ -66,6 +66,15 @@ def _lerp(start: Symbol, end: Symbol, weight: Symbol) -> Symbol:
     return ops.may_round(start) + weight * (ops.may_round(end) - ops.may_round(start))
 
 
+class Lerp(Formula):
+    def backward(self, grad: Symbol, y: Symbol, start: Symbol, end: Symbol, weight: Symbol) -> Gradients:
+        by_end = grad * weight
+        # Kernels take grad · (1 − weight), or grad − by_end, which has the rounding of by_end instead.
+        by_start = grad * (1 - weight) + (ops.may_round(by_end) - by_end)
+        by_weight = grad * (ops.may_round(end) - ops.may_round(start))
+        return unbroadcast(by_start, start), unbroadcast(by_end, end), unbroadcast(by_weight, weight)
+
+
 class GatedLinearUnit(Expanded):
     name, family, summary = "glu", "activation", "the first half along an axis, times the sigmoid of the second half"
     parameters = (Parameter("x"), Parameter("axis", to_integer, -1))
@@ -101,6 +110,6 @@ OPS: list[Op] = [
     Formula("log_sigmoid", "log sigmoid(x)", lambda x: -ops.softplus(-x)),
     Formula("softsign", "x / (1 + |x|)", lambda x: x / (ops.abs(x) + 1)),
     GatedLinearUnit(),
-    Formula("lerp", "start + weight · (end − start)", _lerp, read.operands("start", "end", "weight"), "ternary"),
+    Lerp("lerp", "start + weight · (end − start)", _lerp, read.operands("start", "end", "weight"), "ternary"),
 ]
 # fmt: on

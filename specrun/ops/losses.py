@@ -162,7 +162,10 @@ def _binary(x: Symbol, target: Symbol, weight: Symbol | None) -> Symbol:
 
 def _binary_with_logits(x: Symbol, target: Symbol, weight: Symbol | None, pos_weight: Symbol | None) -> Symbol:
     surprise = ops.softplus(-x)
-    losses = (1 - target) * x + (surprise if pos_weight is None else surprise * ((pos_weight - 1) * target + 1))
+    if pos_weight is not None:
+        # Not (pos_weight − 1) · target: in the gradient by the target, kernels round two terms that then cancel.
+        surprise = surprise + (ops.may_round(surprise) * pos_weight - ops.may_round(surprise)) * target
+    losses = (1 - target) * x + surprise
     return losses if weight is None else losses * weight
 
 

@@ -111,7 +111,7 @@ OPS: list[Op] = [
     Elementwise("square", "x²", np.square, lambda g, y, x: g * x * 2, 0, kinds=NUMBERS, turns=(0,)),
     Elementwise("reciprocal", "1 / x", lambda x: 1 / x, lambda g, y, x: -g * y * y, 2, kinds=INEXACT, turns=ZEROS),
     Elementwise("sqrt", "square root", np.sqrt, lambda g, y, x: g / y / 2, 0, kinds=INEXACT, turns=(0,)),
-    _elementary("rsqrt", "1 / √x", lambda x: 1 / np.sqrt(x), 2, lambda g, y, x: g * (y / x) * -0.5,
+    _elementary("rsqrt", "1 / √x", lambda x: 1 / np.sqrt(x), 2, lambda g, y, x: g * (y * y * y) * -0.5,
                 formula="rec_sqrt", turns=ZEROS, narrow_ulps=1),
     _elementary("cbrt", "cube root", np.cbrt, 2, lambda g, y, x: g / (y * y) / 3, kinds=("float",)),
     _elementary("exp", "eˣ", np.exp, 3, lambda g, y, x: g * y),
