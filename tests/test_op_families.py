@@ -256,3 +256,21 @@ def test_the_gradients_of_torch_pass_where_they_are_spelled_otherwise(dtype, com
         compute: {compute}"""
     result = run_one(text, "torch")
     assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize(
+    ("gradient", "outcome"),
+    [([3, 3, 5], "passed"), ([0, 3, 5], "passed"), ([3, 3, 0], "failed"), ([6, 0, 5], "failed")],
+)
+def test_an_overwritten_value_may_get_no_gradient(gradient, outcome):
+    class Given(NumpyBackend):
+        def run(self, call):
+            return [np.array([*gradient, 7, 9, 11, 13, 15], np.float32)]
+
+    text = """
+        inputs:
+          x: {dtype: float32, arange: [3, 17, 2]}
+          index: {dtype: int64, values: [0, 0, 1, 2, 3, 4, 5, 6]}
+          src: {dtype: float32, arange: [0, 8]}
+        compute: vjp(scatter(x * 2, index, src), [src], x)"""
+    assert run_one(text, Given()).outcome == outcome

@@ -10,7 +10,7 @@ import numpy as np
 from specrun.numerics.choices import Choices, tie_orders
 from specrun.numerics.convert import narrow, representable, widen
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import DTYPES, INT64, Array, Shape, TensorType
+from specrun.numerics.formats import DTYPES, FLOAT32, INT64, Array, Shape, TensorType
 from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops.addressing import ELEMENTS, SLICES, Addressing, Indexing, may_be_nan, or_any_of
 from specrun.ops.base import ANY_KIND, NUMBERS, REALS, Gradients, Op, Site, broadcasts_to, common_dtype, require
@@ -164,7 +164,12 @@ class Replace(Write):
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, index: Symbol, src: Symbol, axis: int) -> Gradients:
         by_x = x.emit(self.name, grad, index, 0, axis)
-        return by_x, None, _source_gradient(self.picked(grad, index, axis), src)
+        # Of several values for one place, torch gives the gradient to each, and JAX only to the one that stays.
+        writers = x.emit(self.addressing.adder, zeros_like(x, INT64), index, 1, axis)
+        is_contested = as_dtype(self.picked(writers, index, axis) > 1, FLOAT32)
+        # `exceeds` is false for equal operands, and admits that it may be true.
+        by_source = ops.where(ops.exceeds(is_contested, 1), 0, self.picked(grad, index, axis))
+        return by_x, None, _source_gradient(by_source, src)
 
 
 class Add(Write):

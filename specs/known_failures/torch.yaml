@@ -1,8 +1,9 @@
 # Faults of PyTorch on the CPU. docs/faults.md has the smallest input of each.
 # Which code runs depends on the processor, so most are marked intermittent.
-specrun_known_failures: 1
+specrun_known_failures: 2
 failures:
   - reason: sign(NaN) is 0.
+    symptom: lost NaN
     backend: torch
     ids:
       - specs/elementwise/unary.yaml::special[sign-*]
@@ -10,6 +11,7 @@ failures:
       - specs/sweeps/unary.yaml::every_*[sign-*float*]
 
   - reason: sinh and cosh overflow early in vector code.
+    symptom: unexpected infinity
     link: https://github.com/pytorch/pytorch/issues/48641
     backend: torch
     intermittent: true
@@ -24,6 +26,7 @@ failures:
       - specs/sweeps/unary.yaml::every_*[cosh-float32]
 
   - reason: gelu overflows in the top binade.
+    symptom: [unexpected infinity, unexpected NaN]
     link: https://github.com/pytorch/pytorch/issues/185770
     backend: torch
     intermittent: true
@@ -36,6 +39,7 @@ failures:
       - specs/sweeps/activations.yaml::every_*[gelu-float32]
 
   - reason: gelu flushes bfloat16 subnormals on processors with AVX-512 BF16.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids:
@@ -43,6 +47,7 @@ failures:
       - specs/elementwise/unary.yaml::range[gelu-bfloat16-tiny]
 
   - reason: erf in 16 bits has an absolute error, which is all of a small result.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids:
@@ -52,6 +57,7 @@ failures:
       - specs/sweeps/unary.yaml::every_value[erf-*float16]
 
   - reason: sqrt is not correctly rounded where MKL computes it.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids:
@@ -68,6 +74,7 @@ failures:
       - specs/sweeps/unary.yaml::every_float32[sqrt-float32]
 
   - reason: fmod and remainder give NaN when the quotient overflows.
+    symptom: unexpected NaN
     backend: torch
     intermittent: true
     ids:
@@ -83,16 +90,19 @@ failures:
       - specs/elementwise/binary.yaml::range[remainder-*-far_apart]
 
   - reason: Attention gives 0 for a query that holds NaN, when there are few keys.
+    symptom: lost NaN
     link: https://github.com/pytorch/pytorch/issues/141128
     backend: torch
     intermittent: true
     ids: specs/attention/attention.yaml::attention_nan[*-few_keys-q]
 
   - reason: The gradient of a batch norm is wrong when x and grad are stored in different orders and an axis has size 1.
+    symptom: wrong values
     backend: torch
     ids: specs/normalisation/batch_norm.yaml::layout[batch_norm_grad-*-thin-*-0x2x1x3]
 
   - reason: prod keeps its partial products in 16 bits.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids:
@@ -100,28 +110,61 @@ failures:
       - specs/reduction/prod.yaml::prod_layout[*float16-*]
 
   - reason: log_softmax rounds its sum to 16 bits.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids: specs/softmax/softmax.yaml::computed_wide[log_softmax-*]
 
   - reason: The gradient of layer_norm keeps its sums over rows in 16 bits.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids:
       - specs/normalisation/layer_norm.yaml::gradient[layer_norm-*float16-*-offset]
       - specs/normalisation/layer_norm.yaml::gradient[layer_norm-*float16-*-scale]
+      - specs/normalisation/layer_norm.yaml::gradient_of_many_rows[layer_norm-*]
 
   - reason: Without oneDNN kernels for a 16-bit dtype, the gradients of a convolution keep partial sums in it.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids: specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
 
   - reason: Casts from wide integers to bfloat16 round twice, through float32.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
 
   - reason: logsumexp rounds each of its steps to 16 bits.
+    symptom: wrong values
     backend: torch
     intermittent: true
     ids: specs/softmax/softmax.yaml::computed_wide[logsumexp-*]
+
+  - reason: nll_loss keeps its partial sums in 16 bits.
+    symptom: unexpected infinity
+    backend: torch
+    ids: specs/loss/classes.yaml::many_rows[nll_loss-float16-mean]
+  - reason: nll_loss keeps its partial sums in 16 bits.
+    symptom: {kind: wrong values, ulp: 2}
+    backend: torch
+    intermittent: true
+    ids:
+      - specs/loss/classes.yaml::*[nll_loss-*float16-sum]
+      - specs/loss/classes.yaml::*[nll_loss-*float16-mean]
+
+  - reason: adaptive_avg_pool3d keeps its partial sums in 16 bits.
+    symptom: wrong values
+    backend: torch
+    ids: specs/pooling/pooling.yaml::other_ranks[adaptive_avg_pool3d-*float16]
+
+  - reason: group_norm of a channels-last tensor takes the variance as E[x²] − E[x]², which cancels.
+    symptom: wrong values
+    backend: torch
+    ids: specs/normalisation/group_norm.yaml::large_mean[group_norm-float32-channels_last]
+
+  - reason: The gradient of hardsigmoid holds 1/6 in float32, even for float64.
+    symptom: wrong values
+    backend: torch
+    ids: specs/elementwise/activations.yaml::gradient[hardsigmoid-float64]

@@ -2,7 +2,7 @@
 
 from specrun.backends.base import Gap
 from specrun.numerics.formats import DTYPES
-from specrun.program.graph import Step
+from specrun.program.graph import VJP, Step
 
 MISSING_DTYPES = frozenset(name for name in DTYPES if name.startswith("float6_"))
 _NARROW_FLOATS = {name for name in DTYPES if name.startswith(("float8_", "float4_"))}
@@ -23,7 +23,13 @@ def _has_own_value_width(step: Step) -> bool:
     return bool(step.operand_types[1].shape[-1:] != step.operand_types[2].shape[-1:])
 
 
+def _scatters_a_product(step: Step) -> bool:
+    inner = step.body.all_steps() if step.body else ()
+    return any(x.op == "scatter_reduce" and dict(x.attributes)["reduce"] == "prod" for x in inner)
+
+
 _GAPS = (
+    Gap("the gradient of a scattered product", {VJP}, when=_scatters_a_product),
     Gap("the float6 formats", dtypes=MISSING_DTYPES),
     Gap("products of 4-bit operands", {"matmul"}, {name for name, dtype in DTYPES.items() if dtype.bits == 4}),
     Gap("erfc and the erf form of gelu in float8 and float4", {"erfc", "gelu"}, _NARROW_FLOATS, _calls_erfc),
