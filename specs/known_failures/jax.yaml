@@ -1,5 +1,5 @@
 # Faults of JAX and XLA. docs/faults-compilers.md has the smallest input of each.
-specrun_known_failures: 1
+specrun_known_failures: 2
 failures:
   - reason: Casts to 16 bits round twice, through float32.
     backend: jax
@@ -20,6 +20,7 @@ failures:
       - specs/reduction/sums.yaml::gradient[cumsum-*float16]
       - specs/elementwise/binary.yaml::gradient[add-*float16-broadcast]
       - specs/elementwise/binary.yaml::gradient[subtract-*float16-broadcast]
+      - specs/normalisation/group_norm.yaml::gradient[*_norm-*float16]
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
     backend: [jax, "jax:cuda"]
     intermittent: true
@@ -117,3 +118,13 @@ failures:
     backend: jax:cuda
     intermittent: true
     ids: specs/attention/attention.yaml::attention_size[float16-one_key-*]
+
+  - reason: topk counts a NaN whose sign bit is set as the smallest value, though sort counts it as the largest.
+    symptom: [lost NaN, wrong values]
+    backend: jax
+    ids: specs/elementwise/hard_values.yaml::nan_payloads[topk-*]
+
+  - reason: The gradient of a scattered maximum leaves a rounding error where it is zero.
+    symptom: wrong values
+    backend: jax
+    ids: specs/indexing/scatter.yaml::reduced_gradient[scatter_reduce-*-amax]
