@@ -218,6 +218,14 @@ def test_a_lost_sign_of_zero_is_located_though_accurate_leaves_it_free():
     assert searched(spec, kernels(negative=lambda x: 0 - x)).suspects == ("negative",)
 
 
+def test_a_fault_that_does_not_come_again_alone_is_still_named():
+    factors = iter([1, 1.001])
+    backend = kernels(exp=lambda x: np.exp(x) * np.float32(next(factors, 1)))
+    result = searched(LAYERS, backend, each_step=True)
+    assert (result.outcome, result.suspects) == ("failed", ("exp",))
+    assert "not when it ran again alone" in result.message
+
+
 def test_steps_are_held_to_the_options_of_the_case():
     spec = """
     inputs:

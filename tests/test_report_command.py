@@ -7,6 +7,7 @@ from results_support import result, run_of, saved
 from support import ROOT, cli, write_spec
 
 from specrun.cli import main
+from specrun.errors import SpecError
 from specrun.report.comparison import compare
 from specrun.report.jsonl import read_results
 
@@ -112,6 +113,15 @@ def test_a_damaged_file_gets_a_clear_error(report, tmp_path, old, new, complaint
     path.write_text(path.read_text().replace(old, new))
     status, text = report(path)
     assert status == 2 and complaint in text
+
+
+def test_a_file_that_another_tool_has_rewritten(tmp_path):
+    path = saved(tmp_path / "r.jsonl", result("a", elements=2))
+    path.write_text(text := path.read_text().replace('"elements":2', '"elements":2.0'))
+    assert repr(read_results(path).results[0].elements) == "2"
+    path.write_text(text.removesuffix("\n") + ",\n")
+    with pytest.raises(SpecError, match="r.jsonl:4:1: .*extra data"):
+        read_results(path)
 
 
 def test_no_report_is_written_over_its_input(report, tmp_path):

@@ -73,7 +73,7 @@ def _shrink_one(session: Session, case: Case, result: Result, run: Run, folder: 
         return found
 
     start, origin = (case, result), printable(f"{result.id} on {run.title(backend)}")
-    if has_several_steps(case.program) and can_be_located(result):
+    if has_several_steps(case) and can_be_located(result):
         isolated = session.isolate(case, result)
         if (alone := case_of(isolated, case)) and (found := run_one(alone)).is_wrong:
             start, origin = (

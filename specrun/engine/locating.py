@@ -75,7 +75,7 @@ class Locating:
     def is_due(self, task: Task, result: Result) -> bool:
         """Whether the result calls for a search, if there is time for one."""
         each_step = self._settings.each_step and result.outcome in ("passed", "inconclusive")
-        if not (isinstance(task, Case) and (each_step or result.failed) and has_several_steps(task.program)):
+        if not (isinstance(task, Case) and (each_step or result.failed) and has_several_steps(task)):
             return False
         return each_step or (can_be_located(result) and not self._is_known(task, result))
 

@@ -100,7 +100,7 @@ def read_results(path: Path) -> Run:
     The file of `specrun probe` gives a run with nothing but its probes.
     """
     try:
-        lines = path.read_bytes().splitlines()
+        lines = path.read_bytes().splitlines(keepends=True)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if lines and lines[0].startswith(LFS_POINTER):
@@ -109,9 +109,10 @@ def read_results(path: Path) -> Run:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                _take(run, json.loads(line))
+                _take(run, json.loads(line.rstrip()))
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            if isinstance(error, json.JSONDecodeError | UnicodeError) and number == len(lines) and run.header:
+            is_cut_off = number == len(lines) and not line.endswith(b"\n")
+            if isinstance(error, json.JSONDecodeError | UnicodeError) and is_cut_off and run.header:
                 break
             cause = f"this is no line of a results file: {_cause(error)}"
             raise SpecError([Problem(str(path), number, 1, cause)]) from None
@@ -175,6 +176,8 @@ def _checked(record: dict[str, Any], **types: Any) -> dict[str, Any]:
 
 def _result(record: dict[str, Any]) -> Result:
     """Keys that a later release has added are passed over."""
+    # A tool that holds numbers as floats writes 2.0 for 2.
+    record |= {key: int(x) for key in ("elements", "seed") if isinstance(x := record.get(key), float) and x.is_integer()}
     _checked(record, id=str, message=str, **{key: kind for key, kind in _CASE_TYPES.items() if key in record})
     result = Result(**{name: record[name] for name in _FIELDS if name in record})
     if result.first_wrong_step:

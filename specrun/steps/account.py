@@ -80,6 +80,8 @@ def _evidence(graph: Graph, fault: Fault) -> str:
     if details.get("cause"):
         lines.append(f"likely cause: {details['cause']}")
     lines += lines_of(details["mismatches"][0])
+    if not fault.is_repeated:
+        lines.append("it was wrong within the program, but not when it ran again alone")
     if details.get("declaration"):
         lines.append(f"if this is by design, declare it: traits={details['declaration']}")
     return "\n".join(lines)

@@ -44,6 +44,8 @@ class Fault(NamedTuple):
     check: Check
     verdict: Verdict
     """Of an exception, only its account."""
+    is_repeated: bool = True
+    """It failed when it ran alone too."""
 
 
 def is_about_a_zero(details: Mapping[str, Any] | None) -> bool:
@@ -62,7 +64,7 @@ class Bench:
         self.graph = Graph(call.program)
         self.values: Values = {}
         self.undecided: set[Region] = set()
-        """The regions that were judged and were inconclusive."""
+        """The regions that were inconclusive, or that had to run alone and could not."""
         self._constants = {slot for slot, tensor in enumerate(call.inputs) if tensor.constant}
         for unit in self.graph.units:
             if self._constants.issuperset(unit.operands):

@@ -6,7 +6,7 @@
 3. Asking for every value undoes fusions. If no step is wrong alone, regions run with only their ends as outputs, and
    one that fails is narrowed until no step can be left out.
 
-So whatever is named is a program of its own that fails `accurate`, and the search adds no false alarm to that check's.
+So whatever is named has failed `accurate` on exact inputs, and the search adds no false alarm to those of that check.
 """
 
 import itertools
@@ -23,6 +23,8 @@ _WINDOW = 32
 """Steps in a region that is tried for a fused fault. Windows overlap by half, so any 17 in a row lie within one."""
 _DEPTHS = (2, 4)
 """How far back from a suspect its fault is looked for, when it does not fail alone."""
+_MOST_JUDGED_FROM_THE_START = 2
+"""Each costs as much as judging the whole program."""
 
 
 class Search:
@@ -34,6 +36,8 @@ class Search:
         self._everything = range(len(self.graph.units))
         self._suspects: dict[int, Fault] = {}
         """By unit: how it failed on the exposed values."""
+        self._unexplained: list[Fault] = []
+        """Those suspects that wider operands from the steps just before them would not account for."""
         self._tried: set[Region] = set()
         self._is_about_exception = False
         self._trusts_exposed = True
@@ -48,8 +52,12 @@ class Search:
             self.faults.append(fault)
             if not every_step:
                 return
-        if not self.faults and (fault := self._wrong_in_company() or self._wrong_when_fused(passes_whole)):
+        if self.faults:
+            return
+        if fault := self._wrong_in_company() or self._wrong_when_fused(passes_whole):
             self._narrow(fault)
+        elif fault := self._wrong_only_once():
+            self.faults.append(fault)
 
     def for_exception(self) -> None:
         """Find the smallest region on which the backend raises an exception."""
@@ -92,10 +100,22 @@ class Search:
 
     def _wrong_in_company(self) -> Fault | None:
         """A suspect that needs the steps before it to go wrong, as a kernel may need the strides of a transpose."""
-        for fault, depth in itertools.product(self._suspects.values(), _DEPTHS):
-            region = self.graph.leading_to([fault.slot], self._everything, depth)
-            if self.bench.judge(region, self.bench.values) and (found := self._failing(region)):
-                return found
+        for suspect in self._suspects.values():
+            for depth in _DEPTHS:
+                region = self.graph.leading_to([suspect.slot], self._everything, depth)
+                if not self.bench.judge(region, self.bench.values):
+                    break
+                if fault := self._failing(region):
+                    return fault
+            else:
+                self._unexplained.append(suspect)
+        return None
+
+    def _wrong_only_once(self) -> Fault | None:
+        """A race need not come again. A value that is wrong by the program's own inputs is proof enough."""
+        for suspect in self._unexplained[:_MOST_JUDGED_FROM_THE_START]:
+            if self.bench.judge(self.graph.leading_to([suspect.slot], self._everything), self.bench.values):
+                return suspect._replace(is_repeated=False)
         return None
 
     def _wrong_when_fused(self, passes_whole: bool) -> Fault | None:
@@ -144,6 +164,7 @@ class Search:
         except Exception as error:
             is_wanted = isinstance(error, Exception if self._is_about_exception else ContractError)
             if not is_wanted or isinstance(error, Unsupported):
+                self.bench.undecided.add(region)
                 return None
             call, verdict = self.bench.call_of(region), Verdict("failed", explain(error))
             return Fault(region, call, region.outputs[-1], self.bench.check, verdict)

@@ -14,7 +14,6 @@ from specrun.judging.result import Result
 from specrun.judging.signature import VALUE_CHECKS
 from specrun.judging.symptom import failed_check, worst_mismatch
 from specrun.judging.verdicts import conclude, explain
-from specrun.program.graph import Program
 from specrun.spec.case import Case
 from specrun.steps import account
 from specrun.steps.bench import Bench, Fault, is_about_a_zero
@@ -50,9 +49,10 @@ class Isolated(Result):
     check: Check | None = None
 
 
-def has_several_steps(program: Program) -> bool:
-    """Whether there may be anything to choose from."""
-    return not program.rejection and sum(bool(x.operands) and x.body is None for x in program.all_steps()) > 1
+def has_several_steps(case: Case) -> bool:
+    """Whether there may be anything to choose from, in a program that is meant to run."""
+    count = sum(bool(step.operands) and step.body is None for step in case.program.all_steps())
+    return count > 1 and not any(x.check.expects_rejection for x in case.expectations)
 
 
 def can_be_located(result: Result) -> bool:
@@ -154,7 +154,7 @@ def _without_finding(task: StepSearch, result: Result, bench: Bench) -> Result:
         cleared = f"none of its {count:,} steps fails `accurate` on the backend's own values"
         result.message += f"\nno first wrong step: {cleared}{but}"
     elif undecided:
-        note = "--each-step: some steps cannot be judged, since almost any result would pass"
+        note = "--each-step: some steps could not be judged"
         result.checks.append({"check": "each_step", "output": "", "status": "passed", "note": note})
     return result
 
