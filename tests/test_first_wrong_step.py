@@ -226,6 +226,12 @@ def test_a_fault_that_does_not_come_again_alone_is_still_named():
     assert "not when it ran again alone" in result.message
 
 
+def test_a_long_program_shows_the_declaration_at_its_wrong_step():
+    spec = chain(9, "y = exp(y)") + "expect: [{close: {rtol: 1e-9}}]"
+    message, _, step = searched(spec, kernels(exp=skewed(np.exp, 1 + 2**-19))).message.partition("first wrong step")
+    assert "declare it" not in message and "traits=specrun.Traits(ulps={'exp': " in step
+
+
 def test_steps_are_held_to_the_options_of_the_case():
     spec = """
     inputs:

@@ -15,6 +15,8 @@ from specrun.judging.result import Result
 from specrun.spec.case import Case, Expectation
 
 Judged = list[tuple[Expectation, Verdict]]
+_MOST_EXPLAINED_STEPS = 32
+"""Each declaration that is tried has the whole program judged again. A longer one gets the hint at its wrong step."""
 
 
 def gated(case: Case, info: BackendInfo) -> tuple[list[Expectation], Judged]:
@@ -58,6 +60,7 @@ def ask(expectation: Expectation, trial: Trial) -> Verdict:
         return Verdict("not applied", "the backend rejected the call")
     try:
         can_declare = trial.backend is not None and not trial.backend.info.is_built_in
+        can_declare = can_declare and len(trial.call.program.steps) <= _MOST_EXPLAINED_STEPS
         return judged(expectation.check, trial, expectation.output, can_declare=can_declare)
     except Unsupported as reason:
         return Verdict("not applied", str(reason))

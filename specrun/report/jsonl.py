@@ -177,7 +177,9 @@ def _checked(record: dict[str, Any], **types: Any) -> dict[str, Any]:
 def _result(record: dict[str, Any]) -> Result:
     """Keys that a later release has added are passed over."""
     # A tool that holds numbers as floats writes 2.0 for 2.
-    record |= {key: int(x) for key in ("elements", "seed") if isinstance(x := record.get(key), float) and x.is_integer()}
+    record |= {
+        key: int(x) for key in ("elements", "seed") if isinstance(x := record.get(key), float) and x.is_integer()
+    }
     _checked(record, id=str, message=str, **{key: kind for key, kind in _CASE_TYPES.items() if key in record})
     result = Result(**{name: record[name] for name in _FIELDS if name in record})
     if result.first_wrong_step:
