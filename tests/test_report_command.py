@@ -120,7 +120,7 @@ def test_a_file_that_another_tool_has_rewritten(tmp_path):
     path.write_text(text := path.read_text().replace('"elements":2', '"elements":2.0'))
     assert repr(read_results(path).results[0].elements) == "2"
     path.write_text(text.removesuffix("\n") + ",\n")
-    with pytest.raises(SpecError, match="r.jsonl:4:1: .*extra data"):
+    with pytest.raises(SpecError, match=r"r.jsonl:4:1: .*extra data"):
         read_results(path)
 
 
