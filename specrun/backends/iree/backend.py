@@ -34,7 +34,8 @@ class IreeBackend(StableHloBackend[Any]):
             "iree",
             hardware="CPU",
             versions={name: version(name) for name in ("iree-base-compiler", "iree-base-runtime")},
-            traits=Traits(excess_precision=True),
+            # Its workers set the processor's flush-to-zero mode. float16 is computed in float32.
+            traits=Traits(flushes={"bfloat16", "float32", "float64"}, excess_precision=True),
         )
 
     def compile(self, text: str, mode: Mode) -> Any:

@@ -12,10 +12,14 @@ from specrun.backends.base import BackendInfo, Call
 from specrun.backends.exporting import ExportingBackend
 from specrun.backends.jax.backend import JaxBackend, on_device
 from specrun.backends.jax.functions import COMPOSED
+from specrun.backends.jax.gaps import gaps_on
 from specrun.backends.jax.indexing import LACKS_FORM
 from specrun.errors import Unsupported
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Mode
+
+_LACKS_FORM = LACKS_FORM | {"attention": lambda step: step.operand_types[0].dtype.name != "float32"}
+"""JAX's own attention takes its softmax in float32 even for float64, and names XLA's algorithms in 16 bits."""
 
 
 class StableHloBackend[Compiled](ExportingBackend[str, Compiled]):
@@ -24,7 +28,7 @@ class StableHloBackend[Compiled](ExportingBackend[str, Compiled]):
     It may also set `info`, `dtypes` and `gaps`. What JAX cannot write is skipped without being listed.
     """
 
-    lacks_form = LACKS_FORM
+    lacks_form = _LACKS_FORM
 
     @abstractmethod
     def compile(self, text: str, mode: Mode) -> Compiled:
@@ -36,7 +40,9 @@ class StableHloBackend[Compiled](ExportingBackend[str, Compiled]):
 
     @cached_property
     def _writer(self) -> JaxBackend:
-        return on_device()
+        writer = on_device()
+        writer.gaps, writer.lacks_form = gaps_on(on_gpu=True), self.lacks_form
+        return writer
 
     def described(self) -> BackendInfo:
         info = super().described()

@@ -1,5 +1,6 @@
 """The adapter: MLX's own functions, on arrays with the spec's strides."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -11,7 +12,7 @@ from specrun.backends.base import BackendInfo, Call
 from specrun.backends.mlx.functions import FUNCTIONS, LACKS_FORM
 from specrun.backends.mlx.gaps import GAPS, MISSING_DTYPES
 from specrun.backends.mlx.transfer import from_host, native, to_host
-from specrun.errors import ContractError
+from specrun.errors import ContractError, Unsupported
 from specrun.numerics.formats import Array, DType
 from specrun.numerics.modes import Mode
 from specrun.tensors.layouts import Storage
@@ -48,4 +49,9 @@ class MlxBackend(ArrayBackend):
         return native(dtype)
 
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], cotangent: Any) -> Sequence[Any]:
-        return mx.vjp(function, list(primals), [cotangent])[1]
+        try:
+            return mx.vjp(function, list(primals), [cotangent])[1]
+        except (RuntimeError, ValueError) as error:
+            if re.search(r"VJP not implemented|::vjp\] Not implemented", str(error)):
+                raise Unsupported(f"mlx lacks a gradient: {error}") from None
+            raise

@@ -23,7 +23,7 @@ _SAME_NAME = """abs negative sign square reciprocal sqrt rsqrt exp expm1 log log
 sinh cosh tanh asinh acosh atanh erf floor ceil trunc round conj real imag sigmoid add subtract multiply divide pow
 maximum minimum atan2 remainder logaddexp floor_divide equal not_equal less less_equal greater greater_equal where
 logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
-isnan isinf isfinite any all mean max min logsumexp softmax transpose squeeze reshape broadcast_to flip roll repeat take
+isnan isinf isfinite any all mean max min logsumexp softmax transpose squeeze reshape broadcast_to flip roll repeat
 stop_gradient"""
 _FROM_NN = "relu relu6 silu softplus leaky_relu elu celu selu hardswish mish log_sigmoid softsign glu log_softmax"
 _UPDATES = {"scatter_add": "add", "scatter_max": "maximum", "scatter_min": "minimum", "scatter_prod": "multiply"}
@@ -46,6 +46,11 @@ def _arange(dtype: DType, **limits: Any) -> mx.array:
 
 def _corner(x: mx.array, index: mx.array, whole_axis: int | None = None) -> mx.array:
     return x[tuple(slice(None if axis == whole_axis else size) for axis, size in enumerate(index.shape))]
+
+
+def _gather(x: mx.array, index: mx.array, axis: int) -> mx.array:
+    """MLX would try to differentiate by an index that is computed from a float."""
+    return mx.take_along_axis(_corner(x, index, axis % x.ndim), mx.stop_gradient(index), axis)
 
 
 def _fitted(src: mx.array, index: mx.array) -> mx.array:
@@ -91,7 +96,9 @@ def _attention(q: mx.array, k: mx.array, v: mx.array, mask: Any, causal: bool | 
         allowed = mx.array(causal_mask(q.shape[2], k.shape[2], causal))
         mask = allowed if mask is None else mask & allowed
     scale = q.shape[-1] ** -0.5 if scale is None else scale
-    return mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)
+    y = mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)
+    # MLX leaves a fully masked row to its caller.
+    return mx.where(mx.atleast_1d(mask).any(-1, keepdims=True), y, 0) if isinstance(mask, mx.array) else y
 
 
 def _convolution(op: Convolution, first: mx.array, second: mx.array, **attributes: Any) -> mx.array:
@@ -150,7 +157,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "tril": lambda x, diagonal: mx.tril(x, diagonal),
     "triu": lambda x, diagonal: mx.triu(x, diagonal),
     "arange": _arange,
-    "gather": lambda x, index, axis: mx.take_along_axis(_corner(x, index, axis % x.ndim), index, axis),
+    "gather": _gather,
+    "take": lambda x, index, axis: mx.take(x, mx.stop_gradient(index), axis),
     "scatter": lambda x, index, src, axis: _written(x, _places(index, axis), _fitted(src, index)),
     "index_copy": lambda x, index, src, axis: _written(x, _along(x, index, axis), src),
     "index_add": lambda x, index, src, axis: x.at[_along(x, index, axis)].add(src),

@@ -18,6 +18,7 @@ def _mixes_dtypes(step: Step) -> bool:
 GAPS = (
     Gap("complex128, and the formats of 8 bits or fewer but int8 and uint8", dtypes=MISSING_DTYPES),
     Gap("products of integers", _PRODUCTS, _INTEGERS),
+    Gap("convolutions in float64", {name for name in _PRODUCTS if name.startswith("conv")}, {"float64"}),
     Gap("products with another `out_dtype`", {"matmul"}, when=_mixes_dtypes),
     Gap("saturating casts", {"cast"}, when=lambda step: dict(step.attributes)["overflow"] == "saturate"),
     Gap("a descending argsort", {"argsort"}, when=lambda step: dict(step.attributes)["descending"]),

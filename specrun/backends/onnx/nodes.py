@@ -1,8 +1,11 @@
 """Each op as ONNX's own node. A function takes the graph, then the operands and attributes."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from specrun.backends.compiled import inverse
 from specrun.backends.onnx import composed, indexing, layers, products
@@ -10,7 +13,7 @@ from specrun.backends.onnx.graph import Graph, Value, element_type
 from specrun.numerics.formats import BOOL, FLOAT32, FLOAT64, INT64, DType, Shape, TensorType
 from specrun.ops.base import axis_index
 from specrun.ops.reduction import reduced_count
-from specrun.ops.shape import Index, Slice, pad_widths
+from specrun.ops.shape import Index, Slice, pad_widths, to_python_index
 
 _CAPITALISED = """abs sign reciprocal sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor
 ceil round relu sigmoid softplus pow softmax"""
@@ -138,6 +141,15 @@ def _slice(g: Graph, x: Value, index: Index) -> Value:
     return y if shape == (*map(len, spans), *x.shape[len(spans) :]) else g.reshaped(y, shape)
 
 
+def _unslice(g: Graph, x: Value, index: Index, shape: Shape) -> Value:
+    """The gradient of a slice."""
+    places = np.arange(math.prod(shape)).reshape(shape)[to_python_index(index)]
+    zeros = g.broadcast(g.full((), 0, x.dtype), [math.prod(shape)])
+    return g.reshaped(
+        g("ScatterElements", zeros, g.constant(np.ravel(places)), g.reshaped(x, [np.size(places)])), shape
+    )
+
+
 _COMPOSED: dict[str, Callable[..., Any]] = {
     "square": lambda g, x: g("Mul", x, x),
     "rsqrt": lambda g, x: g("Reciprocal", g("Sqrt", x)),
@@ -179,5 +191,6 @@ NODES: dict[str, Callable[..., Any]] = {
     "broadcast_to": Graph.broadcast,
     "pad": _pad,
     "slice": _slice,
+    "unslice": _unslice,
 }
 COMPOSED = frozenset(_COMPOSED)

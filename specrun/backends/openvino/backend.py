@@ -10,7 +10,7 @@ import numpy as np
 
 from specrun.backends.base import BackendInfo, Call
 from specrun.backends.onnx.base import OnnxBackend
-from specrun.backends.openvino.gaps import GAPS
+from specrun.backends.openvino.gaps import GAPS, WIDE_INTEGERS, has_wide_integers
 from specrun.backends.openvino.runtime import openvino
 from specrun.errors import Unsupported
 from specrun.numerics.formats import DTYPES, Array
@@ -22,6 +22,7 @@ _ELEMENT_TYPES = {
     **{"int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64"},
     **{"uint8": "u8", "uint16": "u16"},
 }
+"""The CPU plugin would compute float64 in float32, and uint32 and uint64 in int32."""
 _DTYPES = {spelling: DTYPES[name].numpy for name, spelling in _ELEMENT_TYPES.items()}
 _MISSING = r"No conversion rule found for operations: [^\n]*|Unsupported operation of type: \w+"
 
@@ -35,12 +36,18 @@ class OpenVinoBackend(OnnxBackend[Any]):
             "openvino",
             hardware=self._core.get_property("CPU", "FULL_DEVICE_NAME"),
             versions={"openvino": openvino.__version__.partition("-")[0]},
+            lacks=(WIDE_INTEGERS,),
             traits=Traits(
+                # Its maxima and minima are the processor's instructions, which give the second operand for a NaN.
+                drops_nan=True,
                 excess_precision=True,
                 default_matmul_precision="bf16",
                 default_convolution_precision="bf16",
             ),
         )
+
+    def lacks(self, call: Call) -> str | None:
+        return super().lacks(call) or (WIDE_INTEGERS if has_wide_integers(call) else None)
 
     def compile(self, path: Path, mode: Mode) -> Any:
         config: dict[str, Any] = {}
