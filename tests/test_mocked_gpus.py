@@ -175,6 +175,16 @@ def test_xla_keeps_its_usual_gpu_kernels_unless_determinism_is_asked(on):
     assert compiler_options(Mode(deterministic=True), info) == {"xla_gpu_deterministic_ops": True}
 
 
+@pytest.mark.parametrize("kind", [TorchBackend, InductorBackend])
+@pytest.mark.parametrize(("expect", "is_deterministic"), [("accurate", False), ("invariant: rerun", True)])
+def test_torch_keeps_its_usual_gpu_kernels_unless_a_check_needs_determinism(on, kind, expect, is_deterministic):
+    """This switch is what makes torch refuse cuDNN's attention, and Inductor prefer ATen to its templates."""
+    (case,) = load(f"{PRODUCT}expect: [{expect}]")
+    with on("h100", kind).configured(case.mode):
+        assert torch.are_deterministic_algorithms_enabled() == torch.backends.cudnn.deterministic == is_deterministic
+        assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
 @pytest.fixture
 def provider(monkeypatch):
     """The CPU provider does the work, and reports that the named one took every node but those of some ops."""

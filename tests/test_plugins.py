@@ -210,7 +210,7 @@ _ABSENT = {
     "torch": {"cbrt", "fma"},
     "jax": {"fma"},
     "onnxruntime": {
-        *("cbrt", "exp2", "expm1", "log2", "log10", "log1p", "erfc", "trunc", "imag", "atan2", "hypot", "copysign"),
+        *("cbrt", "expm1", "log1p", "erfc", "imag", "atan2", "hypot", "copysign"),
         *("nextafter", "fma", "reduce_precision"),
     },
 }

@@ -31,7 +31,9 @@ class Setup(NamedTuple):
 SETUPS = {
     "bare": Setup(),
     "git": Setup(from_git=True),
-    **{extra: Setup((extra,)) for extra in ("pytest", "dask", "jax", "onnxruntime", "torch")},
+    **{
+        extra: Setup((extra,)) for extra in ("pytest", "dask", "jax", "onnxruntime", "torch", "openvino", "iree", "mlx")
+    },
 }
 
 
@@ -60,8 +62,8 @@ def use(folder: Path, setup: Setup, sample: int) -> None:
     known = "--known-failures=known.yaml"
     run(folder, specrun, "wrong.yaml", *reports, known, "--update-known-failures", status=1, says="1 added")
     run(folder, specrun, "wrong.yaml", known, says="xfailed")
-    for backend in ("torch", "jax", "onnxruntime"):
-        if backend in setup.extras:
+    for backend in ("torch", "jax", "onnxruntime", "openvino", "iree", "mlx"):
+        if backend in setup.extras or (backend == "jax" and "iree" in setup.extras):
             run(folder, specrun, "specs/matmul/forms.yaml", "specs/bf16", part, "--backend", backend, says="passed")
         else:
             run(folder, specrun, "wrong.yaml", "--backend", backend, status=2, says="pip install")
