@@ -89,6 +89,11 @@ def test_a_constant_is_no_argument(backend, dialect, argument):
         assert run_one(test, backend).outcome == "passed"
 
 
+def test_jax_bakes_in_a_constant_of_more_than_a_kibibyte():
+    test = product('accurate, {ir: {lacks: "f32[25,16]{1,0} parameter"}}', a="constant: true")
+    assert run_one(test, "jax").outcome == "passed"
+
+
 @pytest.mark.parametrize(
     ("backend", "dialect", "symbol"),
     [

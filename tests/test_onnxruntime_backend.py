@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 
+import onnx
 import pytest
-from support import HAS_ONNXRUNTIME, ROOT, cli, run_all, run_one
+from support import HAS_ONNXRUNTIME, ROOT, backend_named, cli, run_all, run_one
 
 import specrun
 from specrun.numerics.modes import Mode
@@ -115,3 +116,11 @@ load_backend("onnxruntime")
     environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"} | given
     done = subprocess.run([sys.executable, "-c", watcher], env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.strip() == seen
+
+
+@pytest.mark.parametrize(("ir_version", "opset", "op"), [(99, 23, "Neg"), (11, 99, "Neg"), (11, 23, "custom.Neg")])
+def test_a_model_that_the_runtime_cannot_read_is_unsupported(tmp_path, ir_version, opset, op):
+    header = f'<ir_version: {ir_version}, opset_import: ["": {opset}, "custom": 1]>'
+    onnx.save(onnx.parser.parse_model(f"{header} g (float x) => (float y) {{ y = {op}(x) }}"), tmp_path / "m.onnx")
+    with pytest.raises(specrun.Unsupported, match="cannot read the model"):
+        backend_named("onnxruntime").compile(tmp_path / "m.onnx", Mode())

@@ -119,7 +119,7 @@ def test_an_offset_input_reaches_the_runtime_misaligned():
         ("trunc(x * -3)", "trunc"),
         ("remainder(x * -7, x + 1)", "remainder"),
         ("matmul(cast(x, float16), cast(x, float16), transpose_a=true, out_dtype=float32)", "matmul"),
-        ("softplus(cast(x, float64))", "softplus"),
+        ("avg_pool1d(reshape(cast(x, float64), [1, 3, 4]), 2)", "avg_pool1d"),
     ],
 )
 def test_what_onnxruntime_lacks_runs_and_is_reported_as_composed(compute, composed):
@@ -134,11 +134,12 @@ def test_quantize_may_divide_in_the_precision_of_its_scale(scale, outcome):
 
     test = f"""
     inputs:
-      x: {{dtype: float32, shape: [2000], random: {{uniform: [-30, 30]}}}}
+      x: {{dtype: float32, values: [22.652205]}}
       scale: {{dtype: {scale}, values: 0.3}}
     compute: quantize(x, scale, 0, int8)
     """
-    assert run_one(test, kernels(quantize=quantize)).outcome == outcome
+    result = run_one(test, kernels(quantize=quantize))
+    assert result.outcome == outcome, result.message
 
 
 @pytest.mark.parametrize("backend", RUNTIMES)
@@ -157,8 +158,8 @@ def test_a_program_with_layouts_constants_a_gradient_and_two_outputs(backend):
     test = """
     inputs:
       x: {dtype: float32, shape: [2, 7, 6, 3], random: {normal: [0, 1]}, layout: [0, 3, 1, 2]}
-      w: {dtype: float32, shape: [2, 3, 3, 4], random: {normal: [0, 1]}, constant: true}
-      b: {dtype: float32, shape: [4], random: {normal: [0, 1]}, layout: offset}
+      w: {dtype: float32, shape: [2, 3, 3, 16], random: {normal: [0, 1]}, constant: true}
+      b: {dtype: float32, shape: [16], random: {normal: [0, 1]}, layout: offset}
     compute: |
       y = conv2d(x, w, strides=[2, 1], padding=[[0, 1], [2, 0]]) * b
       db = vjp(y, [b], y)
@@ -239,8 +240,13 @@ def test_each_says_what_it_lacks_and_its_version(name):
 
 @pytest.mark.parametrize("name", ["openvino", "iree", "mlx"])
 def test_a_missing_package_names_its_extra(name, monkeypatch):
-    for module in [module for module in sys.modules if module.startswith((f"specrun.backends.{name}.", f"{name}."))]:
+    class Absent:
+        def find_spec(self, module, path, target):
+            if module == name:
+                raise ModuleNotFoundError(name=name)
+
+    for module in [module for module in sys.modules if module.startswith((f"specrun.backends.{name}.", name))]:
         monkeypatch.delitem(sys.modules, module)
-    monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.setattr(sys, "meta_path", [Absent(), *sys.meta_path])
     with pytest.raises(specrun.BackendUnavailableError, match=rf"\[{name}\]"):
         load_backend(name)

@@ -160,7 +160,8 @@ class JaxBackend(ArrayBackend):
 
     def stablehlo(self, call: Call) -> str:
         """For another compiler: static shapes, and an argument for each input that is not constant."""
-        return str(self._staged(call, keep_unused=True).static.lower().as_text())
+        with _configured({"jax_embedded_constants_max_bytes": -1}):
+            return str(self._staged(call, keep_unused=True).static.lower().as_text())
 
     def _staged(self, call: Call, **jit: Any) -> Staged:
         return Staged(self._in_mode(call, lambda *inputs: self.evaluate(call.program, inputs)), call.inputs, **jit)

@@ -8,13 +8,15 @@ from specrun.program.graph import Program
 
 type Settings = dict[str, bool | int | str]
 
+_LARGEST_BAKED_CONSTANT = 1 << 20
+"""In bytes. By default JAX makes an argument of any constant above 1 KiB. Large weights would compile too slowly."""
 _ALGORITHMS = {"bf16": "BF16_BF16_F32", "fp16": "F16_F16_F32"}
 
 
 def config_for(mode: Mode, info: BackendInfo, program: Program | None = None) -> Settings:
     """The entries of `jax.config`."""
     # Without x64, float64 silently becomes float32.
-    config: Settings = {"jax_enable_x64": True}
+    config: Settings = {"jax_enable_x64": True, "jax_embedded_constants_max_bytes": _LARGEST_BAKED_CONSTANT}
     if mode.precision != "default":
         config["jax_default_matmul_precision"] = _matmul_precision(mode.precision, info, program)
     return config

@@ -19,7 +19,7 @@ from specrun.tensors.layouts import axis_order
 def _matmul(g: Graph, a: Value, b: Value, initial: Value | None, out_dtype: DType | None, **forms: bool) -> Value:
     swapped = [is_swapped(forms, side) for side in "ab"]
     if out_dtype is not None and out_dtype.inexact:
-        a, b = (x if x.dtype is out_dtype else g.cast(x, out_dtype) for x in (a, b))
+        a, b = (x if x.dtype is out_dtype else g.cast(x, out_dtype)._replace(shape=x.shape) for x in (a, b))
     if initial is not None:
         return g("Gemm", a, b, initial, transA=swapped[0], transB=swapped[1])
     require(all(len(x.shape) > 1 for x, swap in zip((a, b), swapped) if swap), "a vector cannot be transposed")

@@ -20,6 +20,8 @@ from specrun.numerics.formats import Array, dtype_of
 from specrun.numerics.modes import Mode
 
 _FATAL = 4
+_UNKNOWN = r"Opset \d+ is under development|\S+ is not a registered function/op|Unsupported model IR version: \d+"
+"""How the runtime refuses a user's model that is newer than it is, or that has a custom op."""
 
 
 def _options(mode: Mode) -> Any:
@@ -44,6 +46,10 @@ def _kernels_needed() -> Iterator[None]:
     except statuses.NotImplemented as error:
         reason = re.split(r" node with name| \(node:|\n", str(error).partition("NOT_IMPLEMENTED : ")[2])[0]
         raise Unsupported(f"onnxruntime lacks a kernel: {reason}") from None
+    except (statuses.Fail, statuses.InvalidGraph, statuses.InvalidArgument) as error:
+        if unknown := re.search(_UNKNOWN, str(error)):
+            raise Unsupported(f"onnxruntime cannot read the model: {unknown[0]}") from None
+        raise
 
 
 class Session:

@@ -38,8 +38,9 @@ class OpenVinoBackend(OnnxBackend[Any]):
             versions={"openvino": openvino.__version__.partition("-")[0]},
             lacks=(WIDE_INTEGERS,),
             traits=Traits(
-                # Its maxima and minima are the processor's instructions, which give the second operand for a NaN.
-                drops_nan=True,
+                # oneDNN's exponential gives zero below the smallest normal number, and its 8-bit stores saturate.
+                flushes={"bfloat16", "float32"},
+                saturates_integers=True,
                 excess_precision=True,
                 default_matmul_precision="bf16",
                 default_convolution_precision="bf16",

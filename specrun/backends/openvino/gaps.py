@@ -35,5 +35,6 @@ GAPS = (
         "a last block of scales that is not full", {"quantize", "dequantize", "scaled_matmul"}, when=_has_partial_block
     ),
     Gap("a gather whose index is smaller than its data on another axis", {"gather"}, when=_has_smaller_index),
+    Gap("tests for NaN and infinity in float8", {"isnan", "isinf", "isfinite"}, {"float8_e4m3fn", "float8_e5m2"}),
     Gap("batch norms with parameters of another dtype", _BATCH_NORMS, when=_mixes_dtypes),
 )
