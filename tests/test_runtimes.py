@@ -134,7 +134,7 @@ def test_quantize_may_divide_in_the_precision_of_its_scale(scale, outcome):
 
     test = f"""
     inputs:
-      x: {{dtype: float32, values: [22.652205]}}
+      x: {{dtype: float32, values: [22.649]}}
       scale: {{dtype: {scale}, values: 0.3}}
     compute: quantize(x, scale, 0, int8)
     """

@@ -77,9 +77,6 @@ class Locating:
         each_step = self._settings.each_step and result.outcome in ("passed", "inconclusive")
         if not (isinstance(task, Case) and (each_step or result.failed) and has_several_steps(task)):
             return False
-        if task.later_calls:
-            # The search makes single calls, which would hide a fault that needs an earlier one.
-            return False
         return each_step or (can_be_located(result) and not self._is_known(task, result))
 
     def searched(self, task: Task, result: Result) -> Result:

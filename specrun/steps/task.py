@@ -51,6 +51,9 @@ class Isolated(Result):
 
 def has_several_steps(case: Case) -> bool:
     """Whether there may be anything to choose from, in a program that is meant to run."""
+    if case.later_calls:
+        # The search makes single calls, which would hide a fault that needs an earlier one.
+        return False
     count = sum(bool(step.operands) and step.body is None for step in case.program.all_steps())
     return count > 1 and not any(x.check.expects_rejection for x in case.expectations)
 

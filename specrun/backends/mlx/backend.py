@@ -14,7 +14,7 @@ from specrun.backends.mlx.gaps import GAPS, MISSING_DTYPES
 from specrun.backends.mlx.transfer import from_host, native, to_host
 from specrun.errors import ContractError, Unsupported
 from specrun.numerics.formats import Array, DType
-from specrun.numerics.modes import Mode
+from specrun.numerics.modes import Mode, Traits
 from specrun.tensors.layouts import Storage
 
 
@@ -23,7 +23,12 @@ class MlxBackend(ArrayBackend):
 
     def __init__(self) -> None:
         self.info = BackendInfo(
-            "mlx", hardware="CPU", versions={"mlx": mx.__version__}, lacks=tuple(gap.what for gap in GAPS)
+            "mlx",
+            hardware="CPU",
+            versions={"mlx": mx.__version__},
+            lacks=tuple(gap.what for gap in GAPS),
+            # Its own exponential gives zero in place of a subnormal number.
+            traits=Traits(flushes={"bfloat16", "float32"}),
         )
 
     def lacks(self, call: Call) -> str | None:

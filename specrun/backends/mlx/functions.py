@@ -90,10 +90,11 @@ def _matmul(a: mx.array, b: mx.array, initial: mx.array | None, out_dtype: DType
 def _attention(q: mx.array, k: mx.array, v: mx.array, mask: Any, causal: bool | str, scale: float | None) -> mx.array:
     """MLX's own causal mask is aligned at the bottom right."""
     require(q.ndim == k.ndim == 4, "q, k and v have four axes")
-    if causal and mask is None and (causal == "bottom_right" or q.shape[2] == k.shape[2]):
+    queries, keys = q.shape[2], k.shape[2]
+    if causal and mask is None and (queries == keys or (causal == "bottom_right" and queries < keys)):
         mask = "causal"
     elif causal:
-        allowed = mx.array(causal_mask(q.shape[2], k.shape[2], causal))
+        allowed = mx.array(causal_mask(queries, keys, causal))
         mask = allowed if mask is None else mask & allowed
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     y = mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)

@@ -20,6 +20,8 @@ GAPS = (
     Gap("products of integers", _PRODUCTS, _INTEGERS),
     Gap("convolutions in float64", {name for name in _PRODUCTS if name.startswith("conv")}, {"float64"}),
     Gap("products with another `out_dtype`", {"matmul"}, when=_mixes_dtypes),
+    # logsumexp refuses it. The compiled log_softmax skips that check, and the worker then dies in a later case.
+    Gap("logsumexp of no elements", {"logsumexp", "log_softmax"}, when=lambda step: not step.operand_types[0].size),
     Gap("saturating casts", {"cast"}, when=lambda step: dict(step.attributes)["overflow"] == "saturate"),
     Gap("a descending argsort", {"argsort"}, when=lambda step: dict(step.attributes)["descending"]),
 )
