@@ -110,6 +110,13 @@ def test_quantizing_bfloat16_is_conclusive():
     assert verdict(np.trunc(right * 0.98).astype(np.int8), "quantize(x, 0.05, 0, int8)", x=x) == "failed"
 
 
+@pytest.mark.parametrize("compute", ["quantize(x, s, 0, int8)", "cast(quantize(x, s, 0, int8), float32) * 3 + 1"])
+def test_quantize_may_divide_in_the_dtype_of_its_scale(compute):
+    x, s = np.random.default_rng(0).uniform(-30, 30, 2000).astype(f32), np.array(0.3, np.float16)
+    got = np.rint(x.astype(np.float16) / s).astype(np.int8)
+    assert verdict(got.astype(f32) * 3 + 1 if "cast" in compute else got, compute, x=x, s=s) == "passed"
+
+
 PROGRAMS = {
     "a @ b": (lambda a, b: a @ b, {"a": (32, 256), "b": (256, 32)}),
     "softmax(a)": (lambda a: softmax(a, -1), {"a": (16, 512)}),

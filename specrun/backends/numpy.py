@@ -16,9 +16,13 @@ from specrun.numerics.formats import Array, type_of
 from specrun.numerics.modes import NARROWED_FORMATS, Mode, Rules
 from specrun.ops import OPS
 from specrun.program import oracle
+from specrun.program.cutting import values_in_slabs
 from specrun.program.derivation import gradient_program
 from specrun.program.graph import Program, Step
 from specrun.tensors.layouts import Storage
+
+_SLAB = 1 << 22
+"""The most elements of a step that are held in float64 at once."""
 
 
 class NumpyBackend(ArrayBackend):
@@ -60,6 +64,9 @@ class NumpyBackend(ArrayBackend):
             OPS[step.op].infer(*types, **dict(step.attributes))
         elif self._calls_kernel(step.body):
             return gradients(self, step.body, operands[:-1], range(len(step.result_types)), operands[-1])
+        return values_in_slabs(step, operands, self.rules, self._stored_results, _SLAB)
+
+    def _stored_results(self, step: Step, operands: list[Any]) -> Sequence[Array]:
         wide = [None if operand is None else widen(operand) for operand in operands]
         results = self.step_values(step, wide)
         # A kernel may be handed the result, and has the right to a plain, writable array.

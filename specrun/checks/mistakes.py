@@ -17,6 +17,7 @@ from specrun.program.cutting import values_in_slabs
 from specrun.program.derivation import decomposition, meaning
 from specrun.program.graph import Program, Step
 
+_SLAB = 1 << 17
 _SKEW = 2.0**-12
 """A relative change that is small enough to act linearly, and far above the oracle's own error."""
 _ROUNDED_CONSTANTS = 2
@@ -85,7 +86,9 @@ class _Mistaken(NamedTuple):
     is_inside: bool = False
 
     def run(self, program: Program, inputs: Sequence[Array]) -> list[Array]:
-        return program.walk(inputs, lambda step, operands: values_in_slabs(step, operands, self.rules, self._apply))
+        return program.walk(
+            inputs, lambda step, operands: values_in_slabs(step, operands, self.rules, self._apply, _SLAB)
+        )
 
     def _apply(self, step: Step, operands: list[Any]) -> Sequence[Array]:
         is_chosen = self.is_inside or step.op == self.op

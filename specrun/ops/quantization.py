@@ -138,11 +138,12 @@ class Quantize(_Linear):
         return float_to_integer(np.rint(ratio) + zero, site.dtype)
 
     def witness(self, site: Site, panel: Panel, x: Stack, scale: Stack, zero: Stack) -> Stack:
-        """The quotient is x times a rounded reciprocal, rounded again."""
+        """The quotient is x times a reciprocal, each rounded to the division's format, and rounded again."""
         scale, zero = (self._spread_stack(site, panel, parameter) for parameter in (scale, zero))
         form = _division_format(site)
         unbounded = ieee_format(11, form.mantissa_bits)
-        ratio = panel.rounded(x * panel.rounded(1 / scale, unbounded, dithers=False), unbounded)
+        narrowed = x if form is site.operands[0].dtype.format else panel.rounded(x, unbounded)
+        ratio = panel.rounded(narrowed * panel.rounded(1 / scale, unbounded, dithers=False), unbounded)
         is_exact = (np.abs(np.frexp(scale)[0]) == 0.5) & (round_to(x, form) == x)
         return self._stored(site, np.where(is_exact, x / scale, ratio), zero)
 

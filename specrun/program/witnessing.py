@@ -60,7 +60,8 @@ def needs_witnesses(program: Program) -> bool:
             inexact += 2 if needs_witnesses(inner) else 1
         elif (op := OPS[step.op]).arithmetic is not Arithmetic.EXACT:
             is_narrow_composite = op.arithmetic is Arithmetic.COMPOSITE and step.result_types[0].dtype.bits < 32
-            inexact += 1 if op.elementwise and not is_narrow_composite else 2
+            is_local = op.elementwise or op.continuity is Continuity.JUMPS
+            inexact += 1 if is_local and not is_narrow_composite else 2
     return inexact > 1
 
 
