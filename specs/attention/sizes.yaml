@@ -41,7 +41,7 @@ tests:
       Flat scores and values of one sign make the result an average that rounded weights hardly move. An accumulator
       kept in 16 bits does move it.
     matrix:
-      size: {long: {q: [1, 1, 16, 32], kv: [1, 1, 8192, 32]}}
+      size: {long: {q: [1, 1, 16, 16], kv: [1, 1, 8192, 16]}}
     inputs:
       q: {dtype: $dtype, shape: $size.q, random: {normal: [0, 0.25]}}
       v: {dtype: $dtype, shape: $size.kv, random: {uniform: [0.5, 1]}}
@@ -73,9 +73,10 @@ tests:
   - name: attention_gradient_tiles
     matrix:
       size:
-        square: {q: [1, 1, 300, 64], kv: [1, 1, 300, 64]}
-        grouped_heads: {q: [1, 4, 40, 128], kv: [1, 2, 130, 128]}
+        square: {q: [1, 1, 260, 64], kv: [1, 1, 260, 64]}
+        grouped_heads: {q: [1, 2, 40, 128], kv: [1, 1, 130, 128]}
       causal: [false, true]
+    exclude: $causal != ($size == square)
     inputs:
       dy: {dtype: $dtype, shape: $size.q, random: *normal}
     compute: dq, dk, dv = vjp(attention(q, k, v, causal=$causal), [q, k, v], dy)

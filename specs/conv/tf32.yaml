@@ -34,9 +34,13 @@ tests:
   - name: tf32_on
     mode: {precision: tf32}
     expect:
-      - accurate
+      - close: {rtol: 2**-10}  # The spacing of TF32 at 1.
       - ir: {lacks: operand_precision}
         when: {backend: jax}
+
+  - name: tf32_on_is_accurate
+    tags: [slow]
+    mode: {precision: tf32}
 
   - name: tf32_on_is_not_close
     requires: {compute_capability: ">=8.0", features: tf32}

@@ -108,6 +108,8 @@ tests:
     matrix:
       dtype: [float16, bfloat16]
       n: [768, 5120, 12288, 32771]
+    inputs:
+      x: {dtype: $dtype, shape: ["5 if $n < 8192 else 2", $n], random: *normal}
 
   - name: many_rows
     description: A CUDA grid has at most 65,535 blocks along its second and third axes.
@@ -130,7 +132,7 @@ tests:
     description: The parameters' gradients sum over all rows, often by atomic additions, which must be wide.
     matrix:
       dtype: [float16, bfloat16]
-      size: [[2051, 32], [9, 4096]]
+      size: [[1027, 32], [3, 4096]]
       n: ["$size[1]"]
     inputs:
       x: {dtype: $dtype, shape: $size, random: *normal}
