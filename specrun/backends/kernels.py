@@ -99,7 +99,9 @@ class Kernels:
         if orphans := sorted(self._backwards.keys() - self._kernels.keys()):
             raise BackendUnavailableError(f"there is a backward for {orphans[0]} but no kernel, so it would never run")
         if isinstance(base, NumpyBackend):
-            base.backward_for = lambda step: (x := self._backwards.get(step.op)) and _call_for(x, step, base)
+            base.backward_for = lambda step: (
+                _call_for(self._backwards[step.op], step, base) if step.op in self._backwards else None
+            )
         elif self._backwards:
             raise BackendUnavailableError(
                 f"{self.base} differentiates a kernel itself, so a backward would never run; write it in the "

@@ -84,7 +84,8 @@ def _by_rule(
     order = [*wanted, *(i for i, x in enumerate(operands) if x is not None and i not in wanted)]
     builder = Builder([f"x{i}" for i in order], [step.operand_types[i] for i in order])
     symbols = dict(zip(order, builder.inputs, strict=True))
-    results, parts = builder.replay(step, [symbols.get(i) for i in range(len(operands))]), []
+    results = builder.replay(step, [symbols.get(i) for i in range(len(operands))])
+    parts: list[tuple[int, Array]] = []
     for result, grad in zip(results, grads, strict=True):
         if grad is not None:
             body = builder.finish({"y": result})

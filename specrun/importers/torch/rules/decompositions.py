@@ -44,6 +44,20 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor | None = None, *rest: A
     return result
 
 
+@decomposition("linalg_solve_triangular")
+def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """By substitution, a row at a time."""
+    if not left:
+        return solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
+    if upper:
+        return solve_triangular(a.flip(-2, -1), b.flip(-2), upper=False, unitriangular=unitriangular).flip(-2)
+    solved = b.new_empty(*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), 0, b.shape[-1])
+    for i, (factors, row) in enumerate(zip(a.split(1, -2), b.split(1, -2), strict=True)):
+        row = row - factors[..., :i] @ solved
+        solved = torch.cat([solved, row if unitriangular else row / factors[..., i : i + 1]], -2)
+    return solved
+
+
 @decomposition("fmax")
 def larger_number(x: Tensor, y: Tensor) -> Tensor:
     return torch.maximum(torch.where(x.isnan(), y, x), torch.where(y.isnan(), x, y))
