@@ -5,8 +5,11 @@ Each entry of REFERENCES is a function, and what makes its arguments from a sour
 
 import math
 
+import pytest
 import torch
 import torch.nn.functional as F
+
+from specrun import InconclusiveError, assert_accurate
 
 REFERENCES = {}
 FLOAT8 = torch.float8_e4m3fn
@@ -26,8 +29,14 @@ def arguments_of(name, dtype, device="cpu"):
     return [x.to(device) if isinstance(x, torch.Tensor) else x for x in arguments]
 
 
-def candidates(function, arguments):
-    """Results for a reference, each with its name and whether it is right."""
+def assert_fails(assertion, *args, **kwargs):
+    with pytest.raises(AssertionError) as caught:
+        assertion(*args, **kwargs)
+    assert not isinstance(caught.value, InconclusiveError), caught.value
+
+
+def assert_right_verdicts(function, arguments):
+    """Its own result and one in float32 pass. One that is 3% too large fails, and so does one wrong element."""
 
     def results(widen):
         def copy(x):
@@ -41,10 +50,10 @@ def candidates(function, arguments):
     better = [x.to(y.dtype) for x, y in zip(wide, own)]
     spoiled = better[0].flatten().clone()
     spoiled[spoiled.abs().nan_to_num(0, 0).argmax()] /= 4
-    yield "its own result", True, own
-    yield "in float32 throughout", True, better
-    yield "3% too large", False, [(wide[0].float() * 1.03).to(own[0].dtype), *better[1:]]
-    yield "one element wrong", False, [spoiled.view(own[0].shape), *better[1:]]
+    for right in (own, better):
+        assert_accurate(right, function, *arguments)
+    for wrong in ((wide[0] * 1.03).to(own[0].dtype), spoiled.view(own[0].shape)):
+        assert_fails(assert_accurate, [wrong, *better[1:]], function, *arguments)
 
 
 def with_gradients(function, *tensors):
@@ -137,13 +146,17 @@ def merge_attention_states(prefix, prefix_lse, suffix):
     return merged.to(prefix.dtype), torch.log(p + s) + most
 
 
-@taking(lambda n: (torch.randn(8, 500) * 3, torch.randint(501, (8, 30)), torch.randint(5, 50, (8,)), torch.rand(8)))
-def penalties_and_top_k_top_p(logits, tokens, k, p):
+@taking(lambda n: (torch.randn(8, 500) * 3, torch.randint(501, (8, 30))))
+def repetition_penalties(logits, tokens):
     counts = torch.zeros((8, 501), dtype=torch.long, device=logits.device)
     counts = counts.scatter_add_(1, tokens, torch.ones_like(tokens))[:, :500]
     penalties = torch.where(counts > 0, 1.2, 1.0)
-    logits = logits * torch.where(logits > 0, 1.0 / penalties, penalties) - 0.1 * counts
-    ordered, order = logits.sort(dim=-1, descending=False)
+    return logits * torch.where(logits > 0, 1.0 / penalties, penalties) - 0.1 * counts
+
+
+@taking(lambda n: (n(8, 500, deviation=3), torch.randint(5, 50, (8,)), torch.rand(8)))
+def top_k_top_p(logits, k, p):
+    ordered, order = logits.float().sort(dim=-1, descending=False)
     ordered.masked_fill_(ordered < ordered.gather(1, (500 - k).unsqueeze(1)), -float("inf"))
     is_cut = ordered.softmax(dim=-1).cumsum(dim=-1) <= 1 - p.unsqueeze(1)
     is_cut[:, -1] = False
@@ -200,19 +213,19 @@ def padded_alibi_attention_backward(q, k, v, lengths, grad):
     return out, torch.autograd.grad(out, leaves[2], grad)[0]
 
 
-@taking(lambda n: (n(24, 256), n(136, 256)))
+@taking(lambda n: (n(8, 256), n(136, 256)))
 def float8_product_with_power_of_two_scales(x, weight):
     def ceil_to_power_of_two(scale):
         return torch.pow(2.0, torch.ceil(torch.log2(scale.abs())))
 
-    tokens = x.view(24, -1, 128)
+    tokens = x.view(8, -1, 128)
     by_token = ceil_to_power_of_two(tokens.abs().float().amax(dim=2, keepdim=True).clamp(1e-4) / 448.0)
     padded = torch.zeros((256, 256), dtype=weight.dtype, device=weight.device)
     padded[:136] = weight
     blocks = padded.view(-1, 128, 2, 128)
     by_block = ceil_to_power_of_two(blocks.abs().float().amax(dim=(1, 3), keepdim=True).clamp(1e-4) / 448.0)
     a, b = ((y * (1.0 / scale)).to(FLOAT8).float() * scale for y, scale in ((tokens, by_token), (blocks, by_block)))
-    return (a.view(24, 256) @ b.view(256, 256)[:136].t()).to(x.dtype)
+    return (a.view(8, 256) @ b.view(256, 256)[:136].t()).to(x.dtype)
 
 
 @taking(lambda n: (n(16, 128),))

@@ -79,6 +79,11 @@ DIFFERENTIABLE = {
         F.cross_entropy(x, LABELS.expand(2, 6, 4).repeat(1, 1, 2), normal(4).abs(), label_smoothing=0.1)
     ],
     "products": lambda x: (F.linear(x, normal(5, 8), normal(5)), torch.einsum("bhqd,bhkd->bqk", x, x)),
+    "triangular solves": lambda x: [
+        torch.linalg.solve_triangular(x[0, ..., :6] + 9 * torch.eye(6), x[..., 2:], upper=u, left=s, unitriangular=u)
+        for u in (False, True)
+        for s in (False, True)
+    ],
     "convolutions": lambda x: (
         F.conv2d(x, normal(6, 2, 3, 2), normal(6), (2, 1), 1, groups=2),
         F.conv_transpose2d(x, normal(4, 3, 2, 2), None, 1, 0, 1, dilation=2),

@@ -3,13 +3,13 @@
 import math
 from functools import partial
 
-import library_references
 import pytest
 import torch
 import torch.nn.functional as F
+from library_references import REFERENCES, arguments_of, assert_fails, assert_right_verdicts
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from specrun import InconclusiveError, assert_accurate, assert_kernel
+from specrun import assert_accurate, assert_kernel
 
 kernels = pytest.importorskip("gpu.triton_kernels")
 DEVICE = "cuda"
@@ -20,12 +20,6 @@ each_dtype = pytest.mark.parametrize("dtype", (*HALVES, torch.float32), ids=str)
 def normal(dtype, *shapes):
     torch.manual_seed(0)
     return [torch.randn(shape).to(DEVICE, dtype) for shape in shapes]
-
-
-def fails(assertion, *args, **kwargs):
-    with pytest.raises(AssertionError) as caught:
-        assertion(*args, **kwargs)
-    assert not isinstance(caught.value, InconclusiveError), caught.value
 
 
 def rms_norm(x, weight):
@@ -58,13 +52,13 @@ TRITON = {
 def test_a_triton_kernel_passes_and_its_fault_fails(name, dtype):
     kernel, reference, shapes, options = TRITON[name]
     assert_kernel(kernel, reference, *normal(dtype, *shapes), **options)
-    fails(assert_kernel, partial(kernel, fault=True), reference, *normal(dtype, *shapes), **options)
+    assert_fails(assert_kernel, partial(kernel, fault=True), reference, *normal(dtype, *shapes), **options)
 
 
 def test_tritons_default_product_passes_only_as_tf32():
     a, b = normal(torch.float32, (128, 1024), (1024, 128))
     assert_accurate(kernels.matmul(a, b, "tf32"), torch.matmul, a, b, precision="tf32")
-    fails(assert_accurate, kernels.matmul(a, b, "tf32"), torch.matmul, a, b)
+    assert_fails(assert_accurate, kernels.matmul(a, b, "tf32"), torch.matmul, a, b)
 
 
 @pytest.mark.parametrize("reference", [causal_attention, whole_attention])
@@ -84,7 +78,7 @@ def test_torchs_attention_and_its_gradients(backend, dtype, shape, reference):
 
     arguments = normal(dtype, shape, shape, shape)
     assert_kernel(kernel, reference, *arguments, gradients=True, layouts=())
-    fails(assert_accurate, kernel(*arguments, 1.03), reference, *arguments)
+    assert_fails(assert_accurate, kernel(*arguments, 1.03), reference, *arguments)
 
 
 @pytest.mark.parametrize("terms", [128, 4096])
@@ -103,12 +97,10 @@ def test_a_float8_product_with_a_scale_for_each_row(cuda, dtype, terms):
     arguments = a, b.T, *(x.abs() + 0.5 for x in normal(torch.float32, (64, 1), (1, 128)))
     for function in (reference, fused):
         assert_accurate(fused(*arguments), function, *arguments)
-        fails(assert_accurate, fused(*arguments) * 1.02, function, *arguments)
+        assert_fails(assert_accurate, fused(*arguments) * 1.02, function, *arguments)
 
 
 @each_dtype
-@pytest.mark.parametrize("name", library_references.REFERENCES)
+@pytest.mark.parametrize("name", REFERENCES)
 def test_a_reference_with_its_arguments_on_the_card(name, dtype):
-    reference, arguments = library_references.REFERENCES[name][0], library_references.arguments_of(name, dtype, DEVICE)
-    for _, is_right, got in library_references.candidates(reference, arguments):
-        (assert_accurate if is_right else partial(fails, assert_accurate))(got, reference, *arguments)
+    assert_right_verdicts(REFERENCES[name][0], arguments_of(name, dtype, DEVICE))
