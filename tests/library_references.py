@@ -154,9 +154,9 @@ def repetition_penalties(logits, tokens):
     return logits * torch.where(logits > 0, 1.0 / penalties, penalties) - 0.1 * counts
 
 
-@taking(lambda n: (n(8, 500, deviation=3), torch.randint(5, 50, (8,)), torch.rand(8)))
+@taking(lambda n: (torch.randn(8, 500) * 3, torch.randint(5, 50, (8,)), torch.rand(8)))
 def top_k_top_p(logits, k, p):
-    ordered, order = logits.float().sort(dim=-1, descending=False)
+    ordered, order = logits.sort(dim=-1, descending=False)
     ordered.masked_fill_(ordered < ordered.gather(1, (500 - k).unsqueeze(1)), -float("inf"))
     is_cut = ordered.softmax(dim=-1).cumsum(dim=-1) <= 1 - p.unsqueeze(1)
     is_cut[:, -1] = False

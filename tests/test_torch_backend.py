@@ -222,3 +222,16 @@ def test_raises_passes_only_on_torchs_own_refusal(compute, expect, outcome):
         expect: [raises: {expect}]"""
     result = run_one(text, "torch")
     assert result.outcome == outcome, result.message
+
+
+@pytest.mark.parametrize(
+    ("tensor", "compute", "outcome"),
+    [
+        ("float8_e4m3fn, shape: [3]", "quantize(x, 0.5, 0, dtype=int8)", "passed"),
+        ("float32, shape: [0, 3, 6, 8]", "replication_pad(x, widths=[[0, 0], [3, 0], [0, 4], [0, 1]])", "passed"),
+        ("float32, shape: [3, 0, 6, 3]", "max_pool2d(x, kernel_size=[1, 1])", "skipped"),
+    ],
+)
+def test_what_torch_refuses_is_no_failure(tensor, compute, outcome):
+    result = run_one(f"inputs: {{x: {{dtype: {tensor}, fill: 1}}}}\ncompute: {compute}", "torch")
+    assert result.outcome == outcome, result.message

@@ -31,8 +31,12 @@ def _reduce_precision(x: Tensor, exponent_bits: int, mantissa_bits: int) -> Tens
     return torch.where(size > infinity, bits, reduced | (bits ^ size)).view(x.dtype)
 
 
+def _widened(x: Tensor) -> Tensor:
+    return x if x.dtype == torch.float64 else x.float()
+
+
 def _spread(parameter: Tensor, x: Tensor, axis: int | None, block: int | None) -> Tensor:
-    parameter = parameter.to(torch.float64 if parameter.dtype == torch.float64 else torch.float32)
+    parameter = _widened(parameter)
     if axis is None or parameter.numel() == 1:
         return parameter.reshape(())
     if block is None:
@@ -43,7 +47,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int | None, block: int | None) -
 def _quantize(
     x: Tensor, scale: Tensor, zero_point: Tensor, dtype: DType, axis: int | None, block: int | None
 ) -> Tensor:
-    ratio = x.to(torch.promote_types(x.dtype, torch.float32)) / _spread(scale, x, axis, block)
+    ratio = _widened(x) / _spread(scale, x, axis, block)
     limits = (-dtype.format.largest, dtype.format.largest) if dtype.inexact else dtype.limits
     shifted = (ratio if dtype.inexact else ratio.round()) + _spread(zero_point, x, axis, block)
     return shifted.clamp(*limits).to(TORCH_DTYPES[dtype])

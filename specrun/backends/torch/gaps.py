@@ -6,6 +6,7 @@ from specrun.backends.torch import scaled
 from specrun.backends.torch.transfer import TORCH_DTYPES
 from specrun.numerics.formats import DTYPES
 from specrun.ops import OPS
+from specrun.ops.pooling import Pool
 from specrun.program.graph import VJP, Step
 
 _MISSING = {name for name, dtype in DTYPES.items() if dtype not in TORCH_DTYPES}
@@ -15,6 +16,7 @@ _WIDE_UNSIGNED = {"uint16", "uint32", "uint64"}
 _COMPLEX = {"complex64", "complex128"}
 _CONVOLUTIONS = {name for name, op in OPS.items() if op.family == "convolution"}
 _NORMS = {name for name, op in OPS.items() if op.family == "normalisation"}
+_POOLS = {name for name, op in OPS.items() if isinstance(op, Pool)}
 _INDEXING = {"gather", "take", "embedding", "scatter", "scatter_add", "scatter_reduce", "index_put"}
 _STORAGE_OPS = {"cast", "bitcast", "constant", "reshape", "transpose", "squeeze", "broadcast_to", "slice", "concat"}
 _UNSIGNED_OPS_ON_CPU = {"multiply", "maximum", "minimum", "equal", "not_equal", "where", "relu"}
@@ -86,6 +88,10 @@ def _has_narrow_index(step: Step) -> bool:
     return step.operand_types[1].dtype.name not in ("int32", "int64")
 
 
+def _has_empty_samples(step: Step) -> bool:
+    return not all(step.operand_types[0].shape[1:])
+
+
 def gaps_on(gpu: Gpu | None) -> list[Gap]:
     """On this card, or on the CPU."""
     on_gpu = gpu is not None
@@ -106,6 +112,7 @@ def gaps_on(gpu: Gpu | None) -> list[Gap]:
         Gap("slices with a negative step", {"slice"}, when=_steps_backward),
         Gap("a choice of what a cast does on overflow", {"cast"}, when=_sets_overflow),
         Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64"}),
+        Gap("pooling with an empty axis other than the batch", _POOLS, when=_has_empty_samples),
         Gap("`initial` but for matrices, or equal batches, of one dtype", {"matmul"}, when=_lacks_initial),
         Gap("most products with another `out_dtype`", {"matmul"}, when=lambda step: _lacks_mixed_product(step, on_gpu)),
         Gap(

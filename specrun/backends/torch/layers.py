@@ -45,6 +45,11 @@ def _pad(mode: str, x: Tensor, widths: Any) -> Tensor:
     return F.pad(x, [width for pair in pairs for width in pair], mode)
 
 
+def _lacks_padding(step: Step) -> bool:
+    x = step.operand_types[0]
+    return not x.size or not _padded_axes(dict(step.attributes)["widths"], x.rank)
+
+
 def _weighted_loss(name: str, x: Tensor, target: Tensor, *weights: Tensor | None, **attributes: Any) -> Any:
     if any(weight is not None and weight.requires_grad for weight in weights):
         raise Unsupported("torch lacks the gradient by a loss's weights")
@@ -102,7 +107,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "flash_attention": _flash_attention,
 }
 LACKS_FORM: dict[str, Callable[[Step], bool]] = {
-    **dict.fromkeys(_PAD_MODES, lambda s: not _padded_axes(dict(s.attributes)["widths"], s.operand_types[0].rank)),
+    **dict.fromkeys(_PAD_MODES, _lacks_padding),
     **dict.fromkeys(("nll_loss", "cross_entropy"), lambda step: step.operand_types[1].dtype.name != "int64"),
     "avg_pool1d": lambda step: dict(step.attributes)["divisor_override"] is not None,
     "interpolate": lambda step: None not in map(dict(step.attributes).get, ("size", "scale_factor")),
