@@ -168,4 +168,4 @@ class HuntReport:
 
 def _heading(finding: Finding) -> str:
     cause = cause_of(finding.search.result)
-    return f"{', '.join(finding.search.case.program.op_names)}: {shortened(cause, 160)}"
+    return f"{', '.join(finding.search.case.program.op_names) or 'identity'}: {shortened(cause, 160)}"

@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ from specrun.spec.case import Case
 
 INCONCLUSIVE = "the drawn case is inconclusive"
 _INPUTS_FOR_A_COMPILED_PROGRAM = 24
+_RIVALS_ON_A_COMPILER = 4
+"""Compiling costs far more than drawing, so of this many programs only the least usual one is run."""
 _MOST_CANDIDATES = 40
 _BATCH_SECONDS = 1.5
 """How long the workers should take over what they are handed at once, and so how late a hunt may end."""
@@ -134,12 +136,16 @@ class Hunt:
 
     def _programs(self) -> Iterator[list[_Candidate]]:
         """Each with its cases: on a compiler several, since running costs little beside compiling."""
+        begun = Counter[Hashable]()
         for number in itertools.count():
             while self._learnt < number - _lag(number):
                 self._learnt += 1
                 for features, result in self._lessons.popleft():
                     self._guide.learn(features, result)
-            yield [_Candidate(self._generator.take(x, self._prefix), features) for x, features in self._chosen()]
+            rivals = [self._chosen() for _ in range(_RIVALS_ON_A_COMPILER if self._compiles else 1)]
+            chosen = min(rivals, key=lambda rival: begun[_beginning(rival[0][0].case)])
+            begun[_beginning(chosen[0][0].case)] += 1
+            yield [_Candidate(self._generator.take(x, self._prefix), features) for x, features in chosen]
 
     def _chosen(self) -> list[tuple[Drawn, Features]]:
         best: tuple[float, list[tuple[Drawn, Features]]] = (-1.0, [])
@@ -151,6 +157,11 @@ class Hunt:
                 return [first, *(x for x in others if self._chance.happens(self._guide.worth(x[1]) / worth))]
             best = max(best, (worth, [first]), key=lambda pair: pair[0])
         return best[1]
+
+
+def _beginning(case: Case) -> Hashable:
+    """The first op and the first dtype of a program."""
+    return next((step.op for step in case.program.all_steps() if step.op != VJP), None), case.inputs[0].dtype
 
 
 def _lag(number: int) -> int:
