@@ -17,6 +17,7 @@ from specrun.judging.signature import signature_of
 from specrun.judging.symptom import failed_check, symptom_of
 from specrun.numerics.convert import narrow, widen
 from specrun.numerics.formats import DType
+from specrun.program.graph import VJP
 from specrun.shrink.editing import holding, values_of, with_inputs
 from specrun.spec.bundled import bundled
 from specrun.spec.case import Case
@@ -49,8 +50,9 @@ class Sighting(NamedTuple):
 
 
 def _families(case: Case) -> frozenset[str]:
-    """Its ops. Those that differ only in rank, as `conv1d` and `conv3d` do, share their code and so their faults."""
-    return frozenset(re.sub(r"[123]d", "", op) for op in case.program.op_names)
+    """Its ops, by the code that they share: `conv1d` and `conv3d` are one, and so are all forms of their gradients."""
+    names = (re.sub(r"[123]d", "", op) for op in case.program.op_names)
+    return frozenset(part for name in names for part in re.sub(r"_backprop_\w+", f" {VJP}", name).split())
 
 
 def dtypes_of(case: Case) -> set[DType]:
