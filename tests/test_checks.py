@@ -219,7 +219,7 @@ def unsupported(x):
     [
         (lambda x: (-x).astype(np.float64), "failed", "float64[3], and should be float32[3]"),
         (lambda x: -x[None], "failed", "float32[1, 3]"),
-        (lambda x: None, "failed", "NoneType"),
+        (lambda x: None, "failed", "returned nothing"),
         (write_to_input, "failed", "x was written to"),
         (write_to_gap, "failed", "x was written to"),
         (lambda x: 1 / 0, "failed", "ZeroDivisionError"),

@@ -242,4 +242,4 @@ def test_extreme_operands_raise_no_false_alarm(card):
     ids=["a smaller term overflows first", "an infinite tap meets the zeros around the gradient"],
 )
 def test_infinities_raise_no_false_alarm(test):
-    assert not run_one(test, "sim:a100").failed
+    assert run_one(test, "sim:a100").outcome == "inconclusive"

@@ -29,6 +29,8 @@ RUN = 1024
 _WORTH_DOTS = 16
 _UNSEEN = 1.35
 """A thorough panel tries more orders and roundings. Its limit was at most 1.28 times a small one's in 45 cases."""
+_SEVERAL_BUDGETS = 16
+"""In ULPs of a wide format."""
 _FINAL = Panel(plain=16, dithered=48, thorough=True)
 
 
@@ -172,7 +174,11 @@ def gain_detected(parts: Sequence[Statistics]) -> float:
         # Few witnesses may underestimate the deviation, which is 1 for independent errors.
         scatter = replace(scatter, tail=1.2 * np.fmax(scatter.tail, max(math.sqrt(sum(variances)) / signal, 1)))
     reach = scatter.reach(_FINAL.sigmas(1)) * (1 if panel.thorough else _UNSEEN)
-    return float(max(reach / signal, parts[0].least_gain) + scatter.sigma / signal)
+    least = parts[0].least_gain
+    if not panel.thorough:
+        # Two plain witnesses miss the worst signs of several budgets, which add up to some scatters of one element.
+        least = max(least, min(4 * math.sqrt(sum(x.value.size for x in parts)) / signal, _SEVERAL_BUDGETS * least))
+    return float(max(reach / signal, least) + scatter.sigma / signal)
 
 
 type _Found = tuple[float, str, Callable[[], str], _SliceTests, int]

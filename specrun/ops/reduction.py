@@ -33,7 +33,7 @@ from specrun.ops.base import (
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic, Continuity
 from specrun.ops.sampling import FINITE, Arguments, Sampler
-from specrun.ops.sum_bounds import sum_bound
+from specrun.ops.sum_bounds import sum_bound, underflow_step
 from specrun.ops.sum_witnesses import running_sums, summed
 from specrun.ops.sums import Sum
 from specrun.ops.symbol import Symbol, as_dtype, conjugate, ops
@@ -117,10 +117,16 @@ class Mean(Total):
         result = sum_bound(total, [x.flushed(site.rules)])
         result = result.moved(lambda part: part if part.dtype.kind == "b" else np.asarray(part / count))
         division = 2 * spacing(np.abs(result.value), site.rules.accumulator_for(site.dtype))
-        return result.widened(division, result.test).rounded(site.rules)
+        return result.widened(division + self._lost(site, result.value), result.test).rounded(site.rules)
+
+    def _lost(self, site: Site, mean: Array) -> Array:
+        """What the terms can lose by underflow, if each is divided first."""
+        return np.asarray(self._sum(site).terms * underflow_step(site) / 2 * (mean != 0))
 
     def witness(self, site: Site, panel: Panel, x: Stack) -> Stack:
-        return np.asarray(super().witness(site, panel, x) / np.float64(self._sum(site).terms))
+        means = np.asarray(super().witness(site, panel, x) / np.float64(self._sum(site).terms))
+        lost = self._lost(site, means[0])
+        return panel.within(means, lost) if (lost > np.abs(means[0]) * 2.0**-60).any() else means
 
     def backward(self, grad: Symbol, result: Symbol, x: Symbol, axis: Axis, **_: Any) -> Gradients:
         return [unreduced(grad / reduced_count(x.shape, axis), x, axis)]

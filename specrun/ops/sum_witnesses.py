@@ -68,7 +68,7 @@ def modelled_sums(
     sums = panel.each(total.function, *factors)
     exact, start = [x[0, ...] for x in factors], 0.0 if initial is None else initial[0, ...]
     sums = sums if initial is None else sums + initial
-    sizes = [np.abs(x) for x in exact]
+    sizes = own_sizes = [np.abs(x) for x in exact]
     if len(sizes) > 1:
         sizes = [aligned_size(x.dtype, size, scale) for x, size, scale in zip(site.operands, sizes, scales)]
     function = _in_float32(total) if len(exact) > 1 and all(map(_is_middling, sizes)) else total.function
@@ -78,7 +78,10 @@ def modelled_sums(
     root = np.fmin(np.fmax(root, magnitude / math.sqrt(total.terms + 1)), magnitude)
     partial = _mean_partial_sum(function, exact, terms, sums[0] - start, thorough=panel.thorough) + start
     peak = np.maximum(np.abs(sums[0]), np.abs(partial))
-    drift = peak / magnitude
+    # Terms are cut at their aligned size, which subnormal factors make so much larger than their own.
+    is_raised = any(size is not own for size, own in zip(sizes, own_sizes))
+    raised = np.fmax(magnitude / (function(*own_sizes) + np.abs(start)), 1) if is_raised else 1.0
+    drift = peak / magnitude * raised
     if panel.thorough and len(exact) > 1:
         # Each term is cut toward zero, however small, so what counts is how many more have one sign than the other.
         drift = np.fmax(drift, np.abs(function(*map(np.sign, exact))) / max(total.terms, 1))
@@ -86,7 +89,7 @@ def modelled_sums(
     u = accumulator(site).unit_roundoff
     root = root.astype(np.float64, copy=False)
     sigma = u * (math.sqrt(count) * hypot(peak, root) + count * _WANDER * root)
-    bias = u * count * (_CUT_BLOCKS + _CUT_TERMS * drift) * partial
+    bias = u * count * (_CUT_BLOCKS + _CUT_TERMS * drift * raised) * partial
     bias = bias + count * underflow_step(site) * np.where(partial == 0, magnitude > 0, np.sign(partial))
     if total.parts > 1:
         # The same terms for the few additions in the result's dtype. Equal parts all round one way.

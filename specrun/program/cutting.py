@@ -102,7 +102,9 @@ def values_in_slabs(
     most_elements: int = BLOCK,
 ) -> Sequence[Array]:
     """What `apply` gives for the whole step, without temporaries of its size."""
-    if (parts := slabs(step, rules, most_elements)) is None:
+    # A sweep evaluates an elementwise step on arrays of other shapes than its own.
+    parts = slabs(step, rules, most_elements)
+    if parts is None or any(x is not None and x.shape != own.shape for x, own in zip(operands, step.operand_types)):
         return apply(step, operands)
     whole = None
     for slab in parts:
