@@ -18,11 +18,15 @@ from specrun.errors import ContractError, Unsupported
 from specrun.judging.verdicts import explain
 from specrun.steps.bench import Bench, Fault, StoppedError, Values
 from specrun.steps.graph import Region
+from specrun.steps.narrowing import Lead, drifts, narrowed
 
 _WINDOW = 32
 """Steps in a region that is tried for a fused fault. Windows overlap by half, so any 17 in a row lie within one."""
 _DEPTHS = (2, 4)
 """How far back from a suspect its fault is looked for, when it does not fail alone."""
+_FEW_STEPS = 4
+_SHORT_CUTS = 3
+"""Each costs a dozen compilations, and a program that cancels much drifts without being wrong."""
 _MOST_JUDGED_FROM_THE_START = 2
 """Each costs as much as judging the whole program."""
 
@@ -41,6 +45,7 @@ class Search:
         self._tried: set[Region] = set()
         self._is_about_exception = False
         self._trusts_exposed = True
+        self._short_cuts_left = _SHORT_CUTS
 
     def for_wrong_values(self, *, every_step: bool, passes_whole: bool) -> None:
         """Find the first wrong step, or all of them; else the smallest region that is wrong.
@@ -120,45 +125,62 @@ class Search:
 
     def _wrong_when_fused(self, passes_whole: bool) -> Fault | None:
         """Windows come before the whole, since a fault stands out more among few steps, and costs less to narrow."""
-        fault = self._first_failing(map(self.graph.enclosing, _windows(self._everything)))
+        unjudged: list[tuple[Region, Values]] = []
+        for window in map(self.graph.enclosing, _windows(self._everything)):
+            if isinstance(found := self._outcome(window), Fault):
+                return found
+            if found is not None:
+                if fault := self._by_drift(window, found):
+                    return fault
+                unjudged.append((window, found))
+        fault = next(filter(None, itertools.starmap(self._judged, unjudged)), None)
         if fault or passes_whole:
             return fault
         whole = self.graph.enclosing(self._everything)
         outputs = self.bench.run(whole)
         # If exposing changed nothing and the whole still fails, errors that each step may have are adding up.
         self._trusts_exposed = not self.bench.are_as_exposed(whole, outputs)
-        return self.bench.judge(whole, outputs)
+        return self._by_drift(whole, outputs) or self.bench.judge(whole, outputs)
 
     def _narrow(self, fault: Fault) -> None:
-        """Delta debugging. Later steps are left out first, so that of two faults the earlier remains."""
         self.faults.append(fault)
-        size = len(fault.region.units)
-        while len((fault := self.faults[-1]).region.units) > 1:
-            size = max(min(size, len(fault.region.units) // 2), 1)
-            if smaller := self._first_failing(self._smaller(fault, size)):
-                self.faults[-1] = smaller
-            elif size == 1:
-                return
-            else:
-                size //= 2
+        for smaller in narrowed(self.graph, fault, self._failing):
+            self.faults[-1] = smaller
 
-    def _smaller(self, fault: Fault, size: int) -> Iterator[Region]:
-        units = fault.region.units
-        if (needed := self.graph.leading_to([fault.slot], set(units))) != fault.region:
-            yield needed
-        for stop in range(len(units), 0, -size):
-            yield self.graph.ending([*units[: max(stop - size, 0)], *units[stop:]], kept=[fault.slot])
+    def _by_drift(self, region: Region, outputs: Values) -> Fault | None:
+        """Follow a large difference from the exposed values down to the few steps that make it, and judge those.
 
-    def _first_failing(self, regions: Iterable[Region]) -> Fault | None:
-        return next(filter(None, map(self._failing, regions)), None)
+        It is a short cut: the oracle takes far longer over many steps than the backend does.
+        """
+        if len(region.units) <= _FEW_STEPS or not self._short_cuts_left or not (lead := self._lead(region, outputs)):
+            return None
+        self._short_cuts_left -= 1
+
+        def drifting(smaller: Region) -> Lead | None:
+            with suppress(ContractError, Unsupported):
+                return self._lead(smaller, self.bench.run(smaller))
+            return None
+
+        *_, last = lead, *narrowed(self.graph, lead, drifting)
+        return self._judged(last.region, self.bench.run(last.region))
+
+    def _lead(self, region: Region, outputs: Values) -> Lead | None:
+        return next((Lead(region, x) for x in region.outputs if drifts(outputs[x], self.bench.values[x])), None)
 
     def _failing(self, region: Region) -> Fault | None:
-        """Run the region alone, unless that has been tried."""
+        """Run the region alone and judge it, unless that has been tried."""
+        found = self._outcome(region)
+        if found is None or isinstance(found, Fault):
+            return found
+        return None if self._is_about_exception else self._by_drift(region, found) or self._judged(region, found)
+
+    def _outcome(self, region: Region) -> Values | Fault | None:
+        """The outputs of a region that has not run before, or the exception that counts against it."""
         if region in self._tried or not region.outputs:
             return None
         self._tried.add(region)
         try:
-            outputs = self.bench.run(region)
+            return self.bench.run(region)
         except StoppedError:
             raise
         except Exception as error:
@@ -168,7 +190,6 @@ class Search:
                 return None
             call, verdict = self.bench.call_of(region), Verdict("failed", explain(error))
             return Fault(region, call, region.outputs[-1], self.bench.check, verdict)
-        return None if self._is_about_exception else self._judged(region, outputs)
 
     def _judged(self, region: Region, outputs: Values) -> Fault | None:
         """Outputs with the bits of the exposed run have been judged already, step by step."""
