@@ -57,6 +57,8 @@ class Call:
         subgraph: Callable[[GraphProto, Sequence[Value]], list[Any]],
     ) -> None:
         self.node, self.op_type, self.schema, self.operands = node, node.op_type, schema, operands
+        self.version = schema.since_version if schema else 1
+        """The opset in which the op got the definition that applies."""
         self.emit, self.value, self.is_known = folder.builder.emit, folder.value, folder.is_known
         self.subgraph = subgraph
         """Writes a graph's steps for these inputs, and gives its outputs."""

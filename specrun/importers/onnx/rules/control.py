@@ -43,8 +43,10 @@ def loop(call: Call, trips: Symbol | None, condition: Symbol | None, *given: Any
     return *state, *map(ops.stack, _columns(rows, len(call.node.output) - len(state)))
 
 
-@rule("Scan", since=9)
+@rule("Scan")
 def scan(call: Call, *operands: Symbol) -> tuple[Any, ...]:
+    if call.version < 9:
+        raise InvalidValueError("in opset 8 it has a batch axis, which ONNX's version converter loses")
     count = call["num_scan_inputs"]
     state, rows = list(operands[:-count]), list[list[Symbol]]()
     axes, directions = (call.get(f"scan_input_{name}") or (0,) * count for name in ("axes", "directions"))
@@ -108,5 +110,7 @@ def is_given(call: Call, x: Any = None) -> Symbol:
 
 
 @rule("OptionalGetElement", "Optional")
-def given_value(call: Call, x: Any) -> Any:
+def given_value(call: Call, x: Any = None) -> Any:
+    if x is None:
+        raise InvalidValueError("an optional value that is empty is no tensor")
     return x

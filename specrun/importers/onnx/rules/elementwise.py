@@ -134,7 +134,7 @@ def dropout(call: Call, x: Symbol, *_: Symbol | None) -> tuple[Symbol, Symbol | 
     if call.one("training_mode", False) and call.one("ratio", 0.5):
         raise InvalidValueError("in training mode its result is random")
     # Before opset 10 the mask had the dtype of x.
-    dtype = x.dtype if call.schema and call.schema.since_version < 10 else BOOL
+    dtype = x.dtype if call.version < 10 else BOOL
     return x, broadcast_to(call.constant(1, dtype), x.shape) if call.wants(1) else None
 
 

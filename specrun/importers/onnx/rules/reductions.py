@@ -105,7 +105,7 @@ def running(call: Call, x: Symbol, _: Symbol) -> Symbol:
 def softmax(call: Call, x: Symbol) -> Symbol:
     """Before opset 13 these work on all axes from `axis` on. ONNX's version converter knows that of only two."""
     axis, shape = call["axis"], x.shape
-    if call.schema is not None and call.schema.since_version < 13:
+    if call.version < 13:
         x, axis = reshaped(x, *shape[:axis], math.prod(shape[axis:])), -1
     if call.op_type == "Hardmax":
         places = along(call.emit("arange", x.shape[axis]), axis, len(x.shape))

@@ -140,18 +140,23 @@ def slice_of(call: Call, x: Symbol, *_: Symbol | None) -> Symbol:
 
 @rule("Pad")
 def pad(call: Call, x: Symbol, _: Symbol | None = None, value: Symbol | None = None, *__: Symbol | None) -> Symbol:
+    """A negative width crops."""
     rank, pads, mode = len(x.shape), call["pads"], call["mode"]
-    axes, widths = axis_indices(call.get("axes"), rank), [(0, 0)] * rank
-    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        if min(before, after) < 0:
-            x = sliced(x, axis, max(-before, 0), x.shape[axis] + min(after, 0))
-        widths[axis] = max(before, 0), max(after, 0)
+    axes = axis_indices(call.get("axes"), rank)
+    given = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
+    pairs = [given.get(axis, (0, 0)) for axis in range(rank)]
+    widths = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
+
+    def cropped(y: Symbol) -> Symbol:
+        index = tuple((max(-before, 0), after if after < 0 else None, None) for before, after in pairs)
+        return y if tuple(pairs) == widths else ops.slice(y, index)
+
     if mode != "constant":
-        return _padded_with_itself(call, x, tuple(widths), mode)
+        return _padded_with_itself(call, cropped(x), widths, mode)
     if value is None or not value.type.size:
-        return ops.pad(x, tuple(widths), call.get("value", 0))
-    inside = ops.pad(broadcast_to(call.constant(1), x.shape), tuple(widths))
-    return ops.where(inside > 0, ops.pad(x, tuple(widths)), reshaped(value))
+        return cropped(ops.pad(x, widths, call.get("value", 0)))
+    inside = ops.pad(broadcast_to(call.constant(1), x.shape), widths)
+    return cropped(ops.where(inside > 0, ops.pad(x, widths), reshaped(value)))
 
 
 def _padded_with_itself(call: Call, x: Symbol, widths: tuple[tuple[int, int], ...], mode: Any) -> Any:
