@@ -22,6 +22,7 @@ tests:
         one_key_head: {q: [1, 4, 7, 16], kv: [1, 1, 17, 16]}
         long: {q: [1, 1, 32, 32], kv: [1, 1, 2049, 32]}
       causal: {full: false, top_left: true, bottom_right: bottom_right}
+    exclude: $size == long and $causal == top_left  # Its queries would see no more than 32 keys.
     compute: attention(q, k, v, causal=$causal)
 
   - name: attention_mask

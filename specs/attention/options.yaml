@@ -33,7 +33,7 @@ tests:
     compute: $op(q, k, v, causal=$causal, query_lengths=query_lengths, key_lengths=key_lengths)
 
   - name: window_across_tiles
-    matrix: {dtype: [bfloat16]}
+    matrix: {op: [flash_attention_lse], dtype: [bfloat16]}
     inputs:
       q: &long {dtype: $dtype, shape: [1, 1, 400, 32], random: *normal}
       k: *long

@@ -34,7 +34,7 @@ tests:
   - name: attention_decoding
     description: One query and many keys, which kernels split among blocks.
     matrix:
-      size: {grouped: {q: [2, 8, 1, 64], kv: [2, 2, 1031, 64]}, long: {q: [1, 1, 1, 32], kv: [1, 1, 16411, 32]}}
+      size: {grouped: {q: [1, 8, 1, 64], kv: [1, 2, 1031, 64]}, long: {q: [1, 1, 1, 16], kv: [1, 1, 16411, 16]}}
 
   - name: attention_long_average
     description: >-

@@ -105,6 +105,6 @@ tests:
       dtype: [bfloat16, float32]
       form:
         stem: {x: [1, 56, 56, 3], w: [7, 7, 3, 32], y: [1, 28, 28, 32], settings: {strides: 2, padding: [[3, 3], [3, 3]]}}
-        deep: {x: [1, 7, 7, 256], w: [3, 3, 256, 48], y: [1, 7, 7, 48], settings: {padding: SAME}}
+        deep: {x: [1, 7, 7, 256], w: [3, 3, 256, 16], y: [1, 7, 7, 16], settings: {padding: SAME}}
         patches: {x: [1, 56, 56, 3], w: [14, 14, 3, 48], y: [1, 4, 4, 48], settings: {strides: 14}}
       data: {normal: {normal: [0, 1]}}

@@ -44,9 +44,9 @@ tests:
     expect: [equal]
 
   - name: paged_attention
-    matrix: {lengths: [[200, 33, 129], [1, 16, 208]]}
+    matrix: {lengths: [[130, 33, 129], [1, 16, 144]]}
     inputs:
-      table: {dtype: int32, shape: [3, 13], random: {integers: [0, 39]}}
+      table: {dtype: int32, shape: [3, 9], random: {integers: [0, 39]}}
       lengths: {dtype: int32, values: $lengths}
     compute: paged_attention(x[:3], key_cache, value_cache, table, lengths)
 

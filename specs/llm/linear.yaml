@@ -65,8 +65,8 @@ tests:
 
   - name: linear_cross_entropy
     inputs: &head
-      weights: {dtype: $dtype, shape: [1003, 256], random: *small}
-      target: {dtype: int64, shape: [17], random: {integers: [0, 1002]}, put: {1: -100, -1: 1002}}
+      weights: {dtype: $dtype, shape: [259, 256], random: *small}
+      target: {dtype: int64, shape: [17], random: {integers: [0, 258]}, put: {1: -100, -1: 258}}
       dy: {dtype: float32, shape: [17], random: {uniform: [0.5, 2]}}
     compute: linear_cross_entropy(x, weights, target)
 

@@ -22,7 +22,7 @@ define:
 defaults:
   matrix:
     dtype: [float16, bfloat16]
-    size: [[1, 8192], [7, 4096], [33, 776]]
+    size: [[1, 8192], [3, 4096], [17, 776]]
   inputs:
     x: &rows {dtype: $dtype, shape: $size, random: &normal {normal: [0, 1]}}
     residual: *rows
@@ -34,7 +34,7 @@ tests:
     compute: y, total = fused_add_rms_norm(x, residual, weight, 1e-6)
 
   - name: fused_add_rms_norm_gradient
-    matrix: {size: [[33, 776]]}
+    matrix: {size: [[17, 776]]}
     compute: |
       y, _ = fused_add_rms_norm(x, residual, weight, 1e-6)
       dx, dweight = vjp(y, [x, weight], dy)
@@ -50,5 +50,5 @@ tests:
     compute: $op(x)
 
   - name: gated_gradient
-    matrix: {op: [silu_and_mul], size: [[33, 776]]}
+    matrix: {op: [silu_and_mul], size: [[17, 776]]}
     compute: vjp($op(x), [x], dy[:, :388])

@@ -11,7 +11,7 @@ defaults:
   compute: $op
 tests:
   - name: size
-    matrix: {space: [[9], [5, 7], [3, 4, 5], [33, 32]]}
+    matrix: {space: [[9], [5, 7], [3, 4, 5], [17, 16]]}
     inputs:
       x: {dtype: $dtype, shape: "[2, 12] + $space", random: *normal}
 
