@@ -145,7 +145,9 @@ failures:
   - reason: nll_loss keeps its partial sums in 16 bits.
     symptom: unexpected infinity
     backend: torch
-    ids: specs/loss/classes.yaml::many_rows[nll_loss-float16-mean]
+    ids:
+      - specs/loss/classes.yaml::many_rows[nll_loss-float16-mean]
+      - specs/found/found.yaml::mean_loss_of_many_rows
   - reason: nll_loss keeps its partial sums in 16 bits.
     symptom: {kind: wrong values, ulp: 2}
     backend: torch
@@ -157,7 +159,9 @@ failures:
   - reason: adaptive_avg_pool3d keeps its partial sums in 16 bits.
     symptom: wrong values
     backend: torch
-    ids: specs/pooling/pooling.yaml::other_ranks[adaptive_avg_pool3d-*float16]
+    ids:
+      - specs/pooling/pooling.yaml::other_ranks[adaptive_avg_pool3d-*float16]
+      - specs/found/found.yaml::pool_of_a_large_volume
 
   - reason: group_norm of a channels-last tensor takes the variance as E[x²] − E[x]², which cancels.
     symptom: wrong values
@@ -167,4 +171,10 @@ failures:
   - reason: The gradient of hardsigmoid holds 1/6 in float32, even for float64.
     symptom: wrong values
     backend: torch
-    ids: specs/elementwise/activations.yaml::gradient[hardsigmoid-float64]
+    ids:
+      - specs/elementwise/activations.yaml::gradient[hardsigmoid-float64]
+      - specs/found/found.yaml::hardsigmoid_slope_in_float64
+
+  - reason: A convolution of no input channels has no output channels either.
+    backend: torch
+    ids: specs/found/found.yaml::convolution_of_no_channels
