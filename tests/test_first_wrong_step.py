@@ -232,6 +232,20 @@ def test_a_long_program_shows_the_declaration_at_its_wrong_step():
     assert "declare it" not in message and "traits=specrun.Traits(ulps={'exp': " in step
 
 
+def test_each_step_settles_an_inconclusive_result_only_if_it_is_what_the_steps_gave():
+    lines = "\n  ".join(["y = x", *["y = y * (1 - y) * 4"] * 40])
+    spec = f"inputs:\n  x: {{dtype: float32, shape: [16], random: {{uniform: [0.1, 0.9]}}}}\ncompute: |\n  {lines}"
+
+    class Drifting(NumpyBackend):
+        def run(self, call):
+            outputs = super().run(call)
+            return [1 - outputs[0]] if len(outputs) == 1 and len(call.program.steps) > 100 else outputs
+
+    assert run_case(load(spec)[0], NumpyBackend()).outcome == "inconclusive"
+    assert searched(spec, NumpyBackend(), each_step=True).outcome == "passed"
+    assert searched(spec, Drifting(), each_step=True).outcome == "inconclusive"
+
+
 def test_steps_are_held_to_the_options_of_the_case():
     spec = """
     inputs:

@@ -71,6 +71,14 @@ class Search:
         if fault := self._failing(self.graph.enclosing(self._everything)):
             self._narrow(fault)
 
+    def vouches_for_the_end(self) -> bool:
+        """After a search that found nothing: whether the program's results are the very bits that right steps gave."""
+        whole = self.graph.enclosing(self._everything)
+        if self._suspects or any(len(region.units) == 1 for region in self.bench.undecided):
+            return False
+        is_covered = set(whole.outputs) >= set(self.graph.program.outputs)
+        return is_covered and self.bench.are_as_exposed(whole, self.bench.run(whole))
+
     def _wrong_alone(self) -> Iterator[Fault]:
         """The first suspect runs at once. If there are many, more and more of them share one compilation."""
         suspects, count = filter(self._is_suspect, self._everything), 1

@@ -80,7 +80,7 @@ def search_steps(task: StepSearch, backend: Backend) -> Result:
     search, trouble = _searched(bench, task)
     search = _within_gradient(search, task)
     if not search.faults:
-        return unfinished(task, trouble) if trouble else _without_finding(task, result, bench)
+        return unfinished(task, trouble) if trouble else _without_finding(result, search)
     first, graph = search.faults[0], search.graph
     if task.returns_call:
         return _isolated(task, first, search.bench)
@@ -117,11 +117,12 @@ def _searched(bench: Bench, task: StepSearch) -> tuple[Search, str]:
     """The search as it ended, and why it ended early if it did."""
     search, result = Search(bench), task.result
     verdicts = {x["status"] for x in result.checks if x["check"] == Accurate.key}
+    passes_whole = "failed" not in verdicts and not verdicts.isdisjoint(("passed", "inconclusive"))
     try:
         if result.error:
             search.for_exception()
         else:
-            search.for_wrong_values(every_step=task.every_step, passes_whole=verdicts == {"passed"})
+            search.for_wrong_values(every_step=task.every_step, passes_whole=passes_whole)
     except SpecrunError as error:
         return search, str(error)
     except Exception as error:
@@ -147,12 +148,18 @@ def _isolated(task: StepSearch, fault: Fault, bench: Bench) -> Isolated:
     return alone
 
 
-def _without_finding(task: StepSearch, result: Result, bench: Bench) -> Result:
+def _without_finding(result: Result, search: Search) -> Result:
+    bench = search.bench
     count, undecided = len(bench.graph.units), sum(len(region.units) == 1 for region in bench.undecided)
     result.steps = {"count": count, "undecided": undecided}
+    unsettled = {check["check"] for check in result.checks if check["status"] == "inconclusive"}
     but = f", but {undecided:,} cannot be judged" if undecided else ""
     if result.error:
         result.message += "\nno first wrong step: the exception did not come again"
+    elif unsettled == {Accurate.key} and result.outcome == "inconclusive" and search.vouches_for_the_end():
+        settled = {"status": "passed", "note": "the end result is too uncertain to judge, but each step to it is right"}
+        result.checks = [x | settled if x["status"] == "inconclusive" else x for x in result.checks]
+        result.outcome, result.message = "passed", settled["note"]
     elif result.outcome != "passed":
         cleared = f"none of its {count:,} steps fails `accurate` on the backend's own values"
         result.message += f"\nno first wrong step: {cleared}{but}"
