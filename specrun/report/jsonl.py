@@ -183,7 +183,7 @@ def _result(record: dict[str, Any]) -> Result:
     _checked(record, id=str, message=str, **{key: kind for key, kind in _CASE_TYPES.items() if key in record})
     result = Result(**{name: record[name] for name in _FIELDS if name in record})
     if result.first_wrong_step:
-        _checked(record["steps"], count=int, ops=list, listing=list, wrong=list)
+        _checked(record["steps"], count=int, ops=list, listing=list, wrong=list, evidence=str)
     first, last = result.lines
     result.ops, result.tags, result.lines = tuple(result.ops), tuple(result.tags), (first, last)
     result.kernels, result.composed = tuple(result.kernels), tuple(result.composed)

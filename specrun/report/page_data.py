@@ -69,7 +69,7 @@ def page_data(run: Run) -> dict[str, Any]:
     }
     details = {
         positions[key]: {"source": texts[x.source or ""], "gist": texts[_gist(x)], "checks": _compared_checks(x)}
-        | ({"steps": _printable(x.steps)} if x.first_wrong_step else {})
+        | ({"steps": _steps(x.steps)} if x.first_wrong_step and x.steps else {})
         for key, x in detailed.items()
     }
     return {
@@ -112,12 +112,21 @@ def _rounded(number: float | None) -> float | None:
 def _gist(result: Result) -> str:
     """The message without the elements that the page draws."""
     entries = [entry for check in result.checks for entry in check.get("mismatches") or ()]
+    # The page has a part of its own for the first wrong step.
+    message = result.message.partition("first wrong step: ")[0] if result.first_wrong_step else result.message
+    return _without_lines_of(entries, message)
+
+
+def _without_lines_of(entries: list[dict[str, Any]], message: str) -> str:
     # In a results file the largest float stands for infinity.
     entries = [entry | {"ulp": math.inf} if entry["ulp"] == sys.float_info.max else entry for entry in entries]
     drawn = {line for entry in entries for line in lines_of(entry)}
-    # The page has a part of its own for the first wrong step.
-    message = result.message.partition("first wrong step: ")[0] if result.first_wrong_step else result.message
     return shortened("\n".join(line for line in message.split("\n") if line not in drawn).strip(), _MOST_CHARACTERS)
+
+
+def _steps(steps: dict[str, Any]) -> Any:
+    worst = [steps["worst"]] if steps.get("worst") else []
+    return _printable(steps | {"evidence": _without_lines_of(worst, steps["evidence"])})
 
 
 def _compared_checks(result: Result) -> list[dict[str, Any]]:

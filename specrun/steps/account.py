@@ -97,6 +97,7 @@ def details(graph: Graph, faults: Sequence[Fault]) -> dict[str, Any]:
         "ops": list(first.call.program.op_names),
         "cause": (first.verdict.details or {}).get("cause"),
         "evidence": _evidence(graph, first),
+        "worst": next(iter((first.verdict.details or {}).get("mismatches", ())), None),
         "wrong": [name_of_fault(graph, fault) for fault in faults],
         "listing": [_row(graph, unit, unit in wrong) for unit in range(start, min(stop, start + _MOST_LISTED))],
     }

@@ -88,7 +88,7 @@ function stepRow({ number, text, type, node, wrong }) {
   );
 }
 
-function stepsPart({ count, listing, wrong, evidence }) {
+function stepsPart({ count, listing, wrong, evidence, worst }) {
   const together = wrong[0].includes("; ") ? " These steps are wrong only when they run together." : "";
   const shown = `Steps ${whole(listing[0].number)} to ${whole(listing.at(-1).number)} of ${whole(count)}.`;
   return part(
@@ -96,6 +96,7 @@ function stepsPart({ count, listing, wrong, evidence }) {
     el("p", { class: "quiet" }, `${shown} Each is judged on the values that the backend gave it.${together}`),
     el("ol", { class: "steps" }, listing.map(stepRow)),
     el("pre", {}, evidence),
+    worst && bitDiff(worst),
     wrong.length > 1 && el("p", {}, "Also wrong: ", el("code", {}, wrong.slice(1).join(", "))),
   );
 }

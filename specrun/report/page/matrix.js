@@ -91,8 +91,8 @@ function matrixSection() {
   const matrix = table("matrix", ["Op", "Backend", ...dtypes], rows);
   moveByArrows(grid, matrix);
   const legend =
-    "A cell counts its worst outcome; choose it to list those cases. A failed program counts against the op that " +
-    "also fails alone, or against your kernel in it; else its ops share a row.";
+    "A cell counts its worst outcome; choose it to list those cases. A failed program counts against its first " +
+    "wrong step. Ops that cannot be told apart share a row.";
   return [
     el("p", { class: "legend" }, SEVERITY.map(badge)),
     el("p", { class: "quiet" }, legend),
