@@ -15,6 +15,8 @@ from specrun.backends.base import BackendInfo
 from specrun.cli import main
 from specrun.hunt.cases import Generator, Scope
 from specrun.hunt.data import lies_in
+from specrun.hunt.sizes import PROFILES, Profile
+from specrun.hunt.work import CHEAP, Allowance
 from specrun.spec.loader import load_file
 from specrun.spec.printing import print_spec
 from specrun.tensors.tensor import build
@@ -53,6 +55,8 @@ cut = bound("tanh", long_rows_are_cut)
 once = bound("tanh", lambda x: rounded_once(x) + x.dtype.type(next(calls) == 3))
 crashing = bound("tanh", lambda x: os.abort() if x.size > 99 else rounded_once(x))
 choosy = bound("softmax", rows_only)
+no_empties = bound("tanh", lambda x: rounded_once(x) * (x.size // x.size))
+flat_empties = bound("tanh", lambda x: rounded_once(x) if x.size else np.zeros((), x.dtype))
 refusing = bound("tanh", refuse)
 fused = bound("gated", lambda x, w: rounded_once(x) * (w if x.flags.c_contiguous else w[::-1]))
 """
@@ -178,6 +182,27 @@ def test_a_known_fault_is_no_news_and_another_kind_of_failure_is(hunt, tmp_path)
 def test_a_failure_that_does_not_recur_is_no_finding(hunt):
     status, text = hunt("--backend", "k.py:once", "--cases", 20)
     assert status == 0 and "not when it ran again" in text
+
+
+def test_refusing_an_empty_tensor_is_no_finding_and_a_wrong_shape_for_one_is(hunt, monkeypatch):
+    monkeypatch.setitem(PROFILES, Profile.EMPTY, 100)
+    status, text = hunt("--backend", "k.py:no_empties", "--cases", 30)
+    assert status == 0 and "for an empty tensor" in text
+    assert hunt("--backend", "k.py:flat_empties", "--cases", 30)[0] == 1
+
+
+def test_costly_cases_come_later_and_take_a_bounded_share():
+    allowance, taken = Allowance(share=1), []
+    for work in [CHEAP, 64 * CHEAP] * 200:
+        if allowance.allows(work):
+            allowance.spend(work)
+            taken.append(work)
+    assert taken.index(64 * CHEAP) == 64 and taken.count(64 * CHEAP) == 200 // 64
+
+
+def test_a_test_without_a_cheap_variation_is_still_run():
+    allowance = Allowance(share=1)
+    assert any(allowance.allows(1000 * CHEAP) for _ in range(1000))
 
 
 def test_it_learns_what_a_kernel_takes(hunt, tmp_path):

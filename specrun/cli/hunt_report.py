@@ -14,7 +14,7 @@ from specrun.cli.shrink import free_name, size_of, write_printed
 from specrun.engine.session import Session
 from specrun.engine.settings import as_argument
 from specrun.hunt.hunting import Hunt
-from specrun.hunt.triage import DISPUTED, NOT_REPEATED, Finding
+from specrun.hunt.triage import SET_ASIDE, Finding
 from specrun.judging.result import Result
 from specrun.report.grouping import cause_of
 from specrun.report.progress import status_line
@@ -47,7 +47,7 @@ class HuntReport:
         def advance(result: Result) -> None:
             if result.outcome == "xfailed":
                 self._known[result.known_failure or ""] += 1
-            elif result.outcome == "skipped" and result.message in (DISPUTED, NOT_REPEATED):
+            elif result.outcome == "skipped" and result.message in SET_ASIDE:
                 self._set_aside[result.message] += 1
             show(self._status)
 

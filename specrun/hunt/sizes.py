@@ -25,8 +25,11 @@ PROFILES = {Profile.SMALL: 22, Profile.VECTOR: 32, Profile.TILED: 24, Profile.LO
 
 def lengths(chance: Chance, profile: Profile, count: int) -> list[int]:
     """For this many free axes."""
-    most = 3 if profile in (Profile.TILED, Profile.LONG) else 9 if count < 5 else 5
-    sizes = [chance.randint(1, most) for _ in range(count)]
+    is_large = profile in (Profile.TILED, Profile.LONG)
+    # The thinner the other axes are, the more long ones a hunt can afford.
+    is_thin = is_large and chance.happens(0.6)
+    others = (1, 1, 1, 2) if is_thin else range(1, 4 if is_large else 10 if count < 5 else 6)
+    sizes = [chance.choice(others) for _ in range(count)]
     match profile:
         case Profile.VECTOR:
             special = [_near_a_tile(chance, 3, 7)]
@@ -35,10 +38,8 @@ def lengths(chance: Chance, profile: Profile, count: int) -> list[int]:
             special = special[: chance.randint(1, 3)]
         case Profile.LONG:
             beyond_grid = _GRID_LIMIT + chance.choice((0, 1, 2, 37))
-            special = [
-                beyond_grid if chance.happens(0.2) else _near_a_tile(chance, 9, 15),
-                chance.choice((2, 8, 16, 33)),
-            ]
+            special = [beyond_grid if chance.happens(0.2) else _near_a_tile(chance, 9, 15)]
+            special += [] if is_thin else [chance.choice((2, 8, 16, 33))]
         case Profile.EMPTY:
             special = [0]
         case _:

@@ -8,6 +8,7 @@ from specrun.backends.base import BackendInfo
 from specrun.backends.numpy import NumpyBackend
 from specrun.engine.judge import run_case
 from specrun.engine.known import KnownFailures
+from specrun.errors import ContractError
 from specrun.hunt.data import Data, lies_in
 from specrun.hunt.faults import KnownFaults, Sighting, dtypes_of
 from specrun.judging.result import Result
@@ -22,6 +23,8 @@ _REPEATS = 3
 """A race does not show in every run."""
 DISPUTED = "it does not pass on numpy either, so it shows no fault of the backend's"
 NOT_REPEATED = "it failed once, and not when it ran again"
+REFUSED_EMPTY = "the backend raises an exception for an empty tensor, which is no wrong result"
+SET_ASIDE = DISPUTED, NOT_REPEATED, REFUSED_EMPTY
 
 
 @dataclass
@@ -59,6 +62,8 @@ class Triage:
 
     def settle(self, case: Case, result: Result, seconds: float) -> Result:
         """The result as it is to be reported: failed only if it shows a finding. `seconds` is for shrinking."""
+        if self._refuses_empty(case, result):
+            return _set_aside(result, REFUSED_EMPTY)
         new = Sighting(case, result)
         # Which op of a program is at fault shows only once it is shrunk, but on a compiler that takes minutes.
         is_clear = len(new.ops - {"vjp"}) == 1 or not result.checks or "compiler" in self._info.features
@@ -72,6 +77,11 @@ class Triage:
         ):
             return _set_aside(result, NOT_REPEATED)
         return self._reported(result, self._shrunk(self._on_plain_data(new) or new, seconds))
+
+    def _refuses_empty(self, case: Case, result: Result) -> bool:
+        """Few kernels promise to take them. The reference does, and a crash or a wrong shape is no refusal."""
+        has_raised = result.outcome == "failed" and result.error not in ("", ContractError.__name__)
+        return has_raised and self._info.name != "numpy" and any(not x.type.size for x in case.inputs)
 
     def _on_plain_data(self, new: Sighting) -> Sighting | None:
         """A fault that needs no special values must not be told apart by what it makes of them."""
