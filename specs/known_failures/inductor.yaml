@@ -1,6 +1,6 @@
 # Faults of Inductor. docs/faults-compilers.md has the smallest input of each.
 # Which vector code runs depends on the processor, so most are marked intermittent.
-specrun_known_failures: 1
+specrun_known_failures: 2
 failures:
   - reason: A cast to 16 bits and back is dropped.
     link: https://github.com/pytorch/pytorch/issues/185337
@@ -71,7 +71,10 @@ failures:
     link: https://github.com/pytorch/pytorch/issues/191499
     backend: inductor
     intermittent: true
-    ids: specs/reduction/extremes.yaml::ties[argmin-*int8-*-axis1]
+    symptom: wrong values
+    ids:
+      - specs/reduction/extremes.yaml::ties[argmin-*int8-*-axis1]
+      - specs/elementwise/hard_values.yaml::far_from_zero[*min-*int8_high-*]
 
   - reason: sign(NaN) is 0.
     backend: inductor
@@ -106,3 +109,26 @@ failures:
     backend: inductor:cuda
     intermittent: true
     ids: specs/attention/attention.yaml::attention_layout[*-offset]
+
+  - reason: Nearest interpolation applies its scale to an axis whose size does not change.
+    symptom: wrong values
+    backend: inductor
+    ids: specs/pooling/interpolate.yaml::interpolate_unchanged_axis
+
+  - reason: nll_loss rounds its sum to 16 bits, so the mean overflows.
+    symptom: unexpected infinity
+    backend: inductor
+    ids:
+      - specs/loss/classes.yaml::many_rows[nll_loss-float16-mean]
+      - specs/found/found.yaml::mean_loss_of_many_rows
+
+  - reason: adaptive_avg_pool3d keeps its partial sums in 16 bits.
+    symptom: wrong values
+    backend: inductor
+    ids:
+      - specs/pooling/pooling.yaml::other_ranks[adaptive_avg_pool3d-*float16]
+      - specs/found/found.yaml::pool_of_a_large_volume
+
+  - reason: A convolution of no input channels has no output channels either.
+    backend: inductor
+    ids: specs/found/found.yaml::convolution_of_no_channels
