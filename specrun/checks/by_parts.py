@@ -29,7 +29,7 @@ from specrun.program.witnessing import needs_witnesses
 
 _LARGE = 1 << 17
 """The cost from which an output is judged by parts."""
-_SAMPLE = Tiling(witness_cost, 1 << 14, least_elements=1 << 12, limit=1 << 17)
+_SAMPLE = Tiling(witness_cost, 1 << 14, least_elements=1 << 12, least_rows=8, limit=1 << 17)
 _DOUBTFUL = Tiling(witness_cost, 1 << 18, limit=1 << 21)
 _WIDE = Tiling(witness_cost, 1 << 19, limit=1 << 21)
 """The most that the full method takes at once: for a slice that runs through many blocks, or to account for a fault."""
@@ -150,7 +150,7 @@ class ByParts:
     def _screen(self, noise: Noise | None) -> tuple[Screen, Screened]:
         is_exact = not needs_witnesses(self._program)
         values = quick_values(self._program, self._output, self._rules, must_be_exact=is_exact)
-        screen = Screen(self._type, noise, self._strays.most_share)
+        screen = Screen(self._type, noise, self._strays.most_share, is_exact=is_exact)
         shape, total = self._tile_shape(_EVALUATED), Screened()
         places = list(tiles(all_of(self._type.shape), shape))
         if self._rules.subnormals == "flush" or self._type.dtype.kind == "complex":

@@ -68,7 +68,9 @@ class Noise:
     def floor(self, value: Array, ulp: Array) -> Array:
         """For each element of a block. It takes the place of `ulp`."""
         floor = np.multiply(ulp, self.ulps, out=ulp)
-        if self.share and (around := local_size(value)) is not None:
+        # With few rows, a column of small values cannot be told from terms that cancel.
+        has_columns = value.size >= _LEAST_ROWS * value.shape[-1]
+        if self.share and has_columns and (around := local_size(value)) is not None:
             around *= self.share
             if not value.all():
                 # A zero is there by structure, and no terms cancel to it.
@@ -118,13 +120,13 @@ def _quantile(x: Array, share: float) -> float:
 
 
 def local_size(value: Array) -> Array | None:
-    """The rms of each element's neighbours in its row, scaled to its column. None for a block too small to tell."""
-    width = value.shape[-1] if value.ndim else 1
-    if width < _LEAST_WIDTH or value.size < _LEAST_ROWS * width:
+    """The rms of each element's neighbours in its row, scaled to its column. None for a vector or short rows."""
+    if value.ndim < 2 or (width := value.shape[-1]) < _LEAST_WIDTH:
         return None
     rows = value.reshape(-1, width)
     squares, tiny = rows * rows, np.finfo(value.dtype).tiny
     by_column = (1 / (np.vecdot(rows, rows) + tiny)) @ squares + tiny
+    by_column = by_column if len(rows) >= _LEAST_ROWS else np.ones_like(by_column)
     squares /= by_column
     starts = np.linspace(0, width, max(width // _NEIGHBOURS, 1), endpoint=False).astype(np.intp)
     lengths = np.diff(starts, append=width)

@@ -60,10 +60,11 @@ class Screened:
 
 
 class Screen:
-    """Without noise, only a correctly rounded result is settled."""
+    """Without noise, only a correctly rounded result is settled. `is_exact` says that intervals alone decide."""
 
-    def __init__(self, type_: TensorType, noise: Noise | None, most_strays: float) -> None:
+    def __init__(self, type_: TensorType, noise: Noise | None, most_strays: float, *, is_exact: bool) -> None:
         self._type, self._noise = type_, noise
+        self._rounding = _CORRECTLY_ROUNDED if is_exact else _ROUNDED_ONCE
         self._most_strays = most_strays if noise is None else min(most_strays, _MOST_STRAYS)
 
     def compare(self, got: Array, value: Array, place: Place, found: Screened) -> None:
@@ -75,7 +76,7 @@ class Screen:
         if self._noise is None:
             errors = np.abs(widened(got, value.dtype) - value)
             errors /= spacing(value, dtype.format)
-            is_settled = errors < _CORRECTLY_ROUNDED
+            is_settled = errors < self._rounding
             found.max_ulp = max(found.max_ulp, float(np.fmax.reduce(errors, None, initial=0.0, where=errors < np.inf)))
             self._leave(~is_settled & ~_is_same(got, value, is_settled), place, found, math.inf)
             return

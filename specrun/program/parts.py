@@ -145,6 +145,8 @@ class Tiling(NamedTuple):
     """The share of the cost that halving must save. It is a half where blocks have no work in common."""
     least_elements: int = 0
     """A block of no more elements is not halved."""
+    least_rows: int = 0
+    """Nor is it halved to fewer rows."""
     limit: float = math.inf
     """Above this cost, any axis that saves a tenth is halved."""
     first_axis: int = 0
@@ -164,7 +166,9 @@ def tile_shape(program: Program, output: str, rules: Rules, tiling: Tiling, shap
         most, best = cost * (0.9 if cost > tiling.limit else 1 - tiling.least_gain), None
         for axis in sorted(range(len(shape)), key=lambda axis: (axis - tiling.first_axis) % len(shape)):
             for length in _shorter(shape[axis]):
-                if (found := cost_of(smaller := (*shape[:axis], length, *shape[axis + 1 :]))) < most:
+                smaller = (*shape[:axis], length, *shape[axis + 1 :])
+                keeps_rows = axis == len(shape) - 1 or math.prod(smaller[:-1]) >= tiling.least_rows
+                if (keeps_rows or cost > tiling.limit) and (found := cost_of(smaller)) < most:
                     # A later axis must be clearly better: the earlier ones keep blocks contiguous.
                     best, most = (smaller, found), found * 0.9
                     break
