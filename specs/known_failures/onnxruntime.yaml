@@ -110,3 +110,11 @@ failures:
   - reason: Attention rounds its scores to float16.
     backend: *cpu
     ids: specs/attention/attention.yaml::attention_computed_wide[float16-long-spread4]
+
+  - reason: GroupNormalization takes the variance as E[x²] − E[x]², which cancels.
+    backend: *cpu
+    ids: specs/found/found.yaml::group_norm_of_a_large_mean
+
+  - reason: MaxPool starts from the lowest finite number, and returns it for a window of −inf or NaN.
+    backend: *cpu
+    ids: specs/found/found.yaml::max_pool_of_one_value[*]

@@ -9,7 +9,6 @@ from iree import compiler, runtime
 
 from specrun.backends.base import BackendInfo
 from specrun.backends.exporting import NUMPY_DTYPES
-from specrun.backends.iree.gaps import GAPS
 from specrun.backends.jax.stablehlo import StableHloBackend
 from specrun.errors import Unsupported
 from specrun.numerics.formats import Array
@@ -27,12 +26,13 @@ _MISSING = r"failed to legalize operation '(?:stablehlo|chlo)\.\w+'|undefined sy
 
 
 class IreeBackend(StableHloBackend[Any]):
-    dtypes, gaps = NUMPY_DTYPES | {"bfloat16", "complex64"}, GAPS
+    dtypes = NUMPY_DTYPES | {"bfloat16", "complex64"}
 
     def __init__(self) -> None:
         self.info = BackendInfo(
             "iree",
             hardware="CPU",
+            lacks=("the ops that its compiler cannot lower", "the float64 functions that its C library lacks"),
             versions={name: version(name) for name in ("iree-base-compiler", "iree-base-runtime")},
             # Its workers set the processor's flush-to-zero mode. float16 is computed in float32.
             traits=Traits(flushes={"bfloat16", "float32", "float64"}, excess_precision=True),

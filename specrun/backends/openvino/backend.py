@@ -24,7 +24,9 @@ _ELEMENT_TYPES = {
 }
 """The CPU plugin would compute float64 in float32, and uint32 and uint64 in int32."""
 _DTYPES = {spelling: DTYPES[name].numpy for name, spelling in _ELEMENT_TYPES.items()}
-_MISSING = r"No conversion rule found for operations: [^\n]*|Unsupported operation of type: \w+"
+_MISSING = (
+    r"No conversion rule found for operations: [^\n]*|Unsupported operation of type: \w+|Unsupported padding mode"
+)
 
 
 class OpenVinoBackend(OnnxBackend[Any]):

@@ -1,10 +1,11 @@
 """What OpenVINO does not do, by its own documentation or its own refusal."""
 
 from specrun.backends.base import Call, Gap
-from specrun.numerics.formats import DTYPES, INT64
+from specrun.numerics.formats import BOOL, DTYPES, INT64
 from specrun.program.graph import Step
 
 WIDE_INTEGERS = "int64 inputs beyond 32 bits, since its CPU plugin computes int64 in int32"
+_FLOAT8 = {"float8_e4m3fn", "float8_e5m2"}
 _BATCH_NORMS = {"batch_norm_training", "batch_norm_inference"}
 
 
@@ -35,6 +36,7 @@ GAPS = (
         "a last block of scales that is not full", {"quantize", "dequantize", "scaled_matmul"}, when=_has_partial_block
     ),
     Gap("a gather whose index is smaller than its data on another axis", {"gather"}, when=_has_smaller_index),
-    Gap("tests for NaN and infinity in float8", {"isnan", "isinf", "isfinite"}, {"float8_e4m3fn", "float8_e5m2"}),
+    Gap("tests for NaN and infinity in float8", {"isnan", "isinf", "isfinite"}, _FLOAT8),
+    Gap("casts from float8 to bool", {"cast"}, _FLOAT8, lambda step: step.result_types[0].dtype is BOOL),
     Gap("batch norms with parameters of another dtype", _BATCH_NORMS, when=_mixes_dtypes),
 )
