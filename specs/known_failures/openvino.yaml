@@ -174,7 +174,7 @@ failures:
       - specs/conversion/cast.yaml::cast_special[*float*-bool]
       - specs/sweeps/casts.yaml::cast_every_value[*float16-bool]
 
-  - reason: In 8 bits, subtraction and shifts saturate in some elements or steps, and wrap in others.
+  - reason: In 8 bits, subtraction negates its operand with saturation first, and shifts saturate.
     symptom: wrong values
     intermittent: true
     ids:
