@@ -346,3 +346,11 @@ def test_pytest_runs_model_specs_and_models_that_are_named(pytester):
     pytester.runpytest_subprocess(
         "m.onnx", "t.yaml", "--specrun-sizes=length=3", "--specrun-in-process"
     ).assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize("size", ["n", "524288"])
+def test_a_model_is_swept_in_blocks_or_whole(tmp_path, size):
+    write_model(tmp_path / "m.onnx", f"g (float[{size}] x) => (float[{size}] y) {{ y = Sqrt(x) }}")
+    tests = "model: m.onnx\ninputs: {x: {dtype: float32, each: {step: 8192}}}"
+    result = run_one(tests, Reference(), folder=tmp_path)
+    assert (result.outcome, result.elements) == ("passed", 2**19), result.message

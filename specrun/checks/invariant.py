@@ -100,8 +100,10 @@ class Invariant(Check):
             yield Variation("on a second run", checked_outputs(trial.asked, trial.call)[output], {})
 
     def _layout(self, trial: Trial, output: str) -> Iterator[Variation]:
-        inputs = trial.call.inputs
+        inputs, model = trial.call.inputs, trial.call.program.model
         for position, tensor in enumerate(inputs):
+            if model is not None and model.holds(tensor.name):
+                continue
             rank = tensor.values.ndim
             for layout in LAYOUTS:
                 same = layout == tensor.layout or (is_plain(layout, rank) and is_plain(tensor.layout, rank))

@@ -166,12 +166,12 @@ def _uses(
 
 def _drawn(name: str, type_: TensorType, length: int | None) -> dict[str, Any]:
     dtype = type_.dtype
-    if length is not None:
-        return {"random": {"integers": [0, length - 1]}}
     if "mask" in name.lower():
         # The end of the last row is padding, as in a real batch.
         padding = math.prod(type_.shape[-1:]) // 4 if type_.size else 0
         return {"fill": 1, "put": {-1 - place: 0 for place in range(padding)} or None}
+    if length is not None:
+        return {"random": {"integers": [0, length - 1]}}
     if dtype.inexact:
         return {"random": {"normal": [0, 1]}}
     return {"random": {"integers": dtype.limits if dtype is BOOL or dtype.bits <= 8 else _COUNTS}}

@@ -6,9 +6,11 @@ The cuts depend on the case alone, so that any number of workers, shards or mach
 from typing import NamedTuple
 
 from specrun.checks.streaming import Streaming
+from specrun.errors import RejectedError
 from specrun.numerics.blocks import spans
 from specrun.numerics.formats import FLOAT64
-from specrun.program.graph import VJP
+from specrun.program.builder import retyped
+from specrun.program.graph import VJP, Program
 from specrun.spec.case import Case
 from specrun.tensors.each import Each
 from specrun.tensors.sources import Literal
@@ -61,7 +63,19 @@ def is_streamed(case: Case) -> bool:
         all(x.shape == shape for x in (*program.output_types, *gradients))
         and all(x.type.size == 1 or (x.type.shape == shape and has_stretches(x)) for x in case.inputs)
         and all(x.check.streaming is not Streaming.NEVER for x in case.expectations)
+        and (program.model is None or _takes_blocks(program, swept))
     )
+
+
+def _takes_blocks(program: Program, swept: TensorSpec) -> bool:
+    """A model may fix the length of its input, or compute with it."""
+    try:
+        block = retyped(
+            program, [x._replace(shape=(2,)) if x.shape == swept.type.shape else x for x in program.input_types]
+        )
+    except RejectedError:
+        return False
+    return [step.attributes for step in block.steps] == [step.attributes for step in program.steps]
 
 
 def has_stretches(spec: TensorSpec) -> bool:

@@ -37,11 +37,13 @@ class Folder:
         self.inputs: dict[Symbol, TensorSpec] = {}
         self.decisive: set[str] = set()
         """The inputs whose values the steps were written for."""
+        self._names: set[str] = set()
         self._values: dict[Symbol, Array] = {}
         self._makers: dict[int, int] = {}
         self._indexed = 0
 
     def input(self, spec: TensorSpec) -> Symbol:
+        self._names.add(spec.name)
         self.inputs[symbol := self.builder.new_input(spec.type)] = spec
         return symbol
 
@@ -50,8 +52,7 @@ class Folder:
         type_ = type_of(values)
         if not type_.rank:
             return self.builder.add("constant", [], (("data", widen(values).tobytes()), ("dtype", type_.dtype)))[0]
-        name = unused_name(stem, {spec.name for spec in self.inputs.values()})
-        return self.input(TensorSpec(name, *type_, Literal(values.tobytes()), constant=True))
+        return self.input(TensorSpec(unused_name(stem, self._names), *type_, Literal(values.tobytes()), constant=True))
 
     def is_known(self, symbol: Symbol) -> bool:
         return not self._way_to(symbol)[1]
