@@ -2,6 +2,7 @@
 specrun_known_failures: 2
 failures:
   - reason: Casts to 16 bits round twice, through float32.
+    symptom: [wrong values, unexpected infinity]
     backend: jax
     ids:
       - specs/conversion/cast.yaml::cast_midpoints[float64-*float16]
@@ -13,6 +14,7 @@ failures:
     ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
 
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
+    symptom: wrong values
     backend: jax
     ids:
       - specs/reduction/sums.yaml::small_integers[cumsum-bfloat16-n70001]
@@ -63,6 +65,7 @@ failures:
       - specs/sweeps/activations.yaml::every_value_of_tanh_gelu[float8_e4m3fn]
 
   - reason: cbrt of a subnormal is negative.
+    symptom: wrong values
     backend: jax
     link: https://github.com/jax-ml/jax/issues/37761
     ids:
@@ -71,15 +74,16 @@ failures:
       - specs/sweeps/unary.yaml::every_float32[cbrt-float32]
 
   - reason: A subnormal intermediate is flushed in remainder and complex division, though the result is normal.
+    symptom: lost infinity
     backend: jax
     ids:
-      - specs/elementwise/binary.yaml::special[remainder-bfloat16]
       - specs/elementwise/binary.yaml::special[remainder-float32]
       - specs/elementwise/binary.yaml::special[remainder-float64]
   - reason: A subnormal intermediate is flushed in remainder and complex division, though the result is normal.
     backend: jax
     intermittent: true
     ids:
+      - specs/elementwise/binary.yaml::special[remainder-bfloat16]
       - specs/elementwise/binary.yaml::range[remainder-bfloat16-subnormal]
       - specs/elementwise/binary.yaml::range[remainder-float32-subnormal]
       - specs/elementwise/binary.yaml::range[remainder-float64-subnormal]
