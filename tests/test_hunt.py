@@ -23,7 +23,7 @@ from specrun.tensors.tensor import build
 
 COMPILER = BackendInfo("some compiler", features=frozenset({"compiler", "autodiff"}))
 KERNELS = """
-import itertools, os, time
+import os
 import numpy as np, specrun
 
 def bound(op, function, dtypes=("float32", "float16")):
@@ -49,10 +49,14 @@ def rows_only(x, axis=-1):
 def refuse(x):
     raise specrun.Unsupported("nothing will do")
 
-calls = itertools.count()
+def wrong_the_first_time(x, seen=set()):
+    is_new = x.tobytes() not in seen and x.size > 9
+    seen.add(x.tobytes())
+    return np.zeros_like(x) if is_new else rounded_once(x)
+
 sound = bound("tanh", rounded_once)
 cut = bound("tanh", long_rows_are_cut)
-once = bound("tanh", lambda x: rounded_once(x) + x.dtype.type(next(calls) == 3))
+once = bound("tanh", wrong_the_first_time)
 crashing = bound("tanh", lambda x: os.abort() if x.size > 99 else rounded_once(x))
 choosy = bound("softmax", rows_only)
 no_empties = bound("tanh", lambda x: rounded_once(x) * (x.size // x.size))
