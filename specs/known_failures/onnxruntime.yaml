@@ -1,5 +1,5 @@
 # Faults of ONNX Runtime's CPU provider. docs/faults-compilers.md has the smallest input of each.
-specrun_known_failures: 1
+specrun_known_failures: 2
 failures:
   - reason: Casts to 16 bits round twice, through float32.
     backend: &cpu [onnxruntime, "onnxruntime:CPUExecutionProvider"]
@@ -113,8 +113,65 @@ failures:
 
   - reason: GroupNormalization takes the variance as E[x²] − E[x]², which cancels.
     backend: *cpu
-    ids: specs/found/found.yaml::group_norm_of_a_large_mean
+    ids:
+      - specs/found/found.yaml::group_norm_of_a_large_mean
+      - specs/normalisation/group_norm.yaml::large_mean[group_norm-float32-*]
 
   - reason: MaxPool starts from the lowest finite number, and returns it for a window of −inf or NaN.
     backend: *cpu
     ids: specs/found/found.yaml::max_pool_of_one_value[*]
+
+  - reason: Ops and gradients that are made of sigmoid share its absolute error.
+    backend: *cpu
+    symptom: wrong values
+    intermittent: true
+    ids:
+      - specs/elementwise/activations.yaml::halves[glu-float32-*]
+      - specs/elementwise/activations.yaml::halves[glu-float64-*]
+      - specs/elementwise/activations.yaml::gradient_of_halves[glu-float32]
+      - specs/elementwise/activations.yaml::gradient_of_halves[glu-float64]
+      - specs/elementwise/activations.yaml::gradient[log_sigmoid-float32]
+      - specs/elementwise/activations.yaml::gradient[mish-float32]
+      - specs/elementwise/unary.yaml::gradient[sigmoid-float64]
+      - specs/programs/fused.yaml::swiglu_gradient[float32-*]
+      - specs/programs/fused.yaml::swiglu_gradient[float64-*]
+      - specs/programs/near_misses.yaml::activation[float32-quick_gelu]
+      - specs/programs/near_misses.yaml::activation[float32-silu_of_two_inputs]
+
+  - reason: mish shares the error of tanh near 0, and the gradient of sin that of cos near its zeros.
+    backend: *cpu
+    symptom: wrong values
+    intermittent: true
+    ids:
+      - specs/elementwise/activations.yaml::range[mish-float32-large]
+      - specs/elementwise/unary.yaml::gradient[sin-float64]
+
+  - reason: Maxima and minima, in reductions, pools and scatters, lose a NaN.
+    backend: *cpu
+    symptom: lost NaN
+    ids:
+      - specs/elementwise/hard_values.yaml::nan_payloads[m??-float16]
+      - specs/elementwise/hard_values.yaml::nan_payloads[m??-float32]
+      - specs/elementwise/hard_values.yaml::nan_payloads[max_pool1d-float16]
+      - specs/elementwise/hard_values.yaml::nan_payloads[max_pool1d-float32]
+      - specs/indexing/scatter.yaml::reduced_nan[scatter_reduce-float*-am??]
+      - specs/pooling/pooling.yaml::nan[max_pool2d-float*]
+
+  - reason: Where gives +0 for a −0 in its first branch.
+    backend: *cpu
+    symptom: sign of zero
+    ids:
+      - specs/elementwise/unary.yaml::halves[trunc-float*]
+
+  - reason: Without VNNI, MatMulInteger of uint8 by int8 saturates pairs of products in 16 bits.
+    backend: *cpu
+    symptom: wrong values
+    intermittent: true
+    ids:
+      - specs/matmul/narrow_formats.yaml::matmul_of_integers[uint8_by_int8-*-whole_range]
+
+  - reason: The fusion into LayerNormalization takes mean − x for x − mean.
+    backend: *cpu
+    symptom: wrong values
+    ids:
+      - specs/programs/near_misses.yaml::norm[*-mean_reversed]

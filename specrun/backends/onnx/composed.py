@@ -18,7 +18,7 @@ def _is_negative(g: Graph, x: Value) -> Value:
 
 
 def _logarithm(base: int, g: Graph, x: Value) -> Value:
-    wide = x if x.dtype.bits >= 32 else g.cast(x, FLOAT32)
+    wide = g.cast(x, FLOAT32) if x.dtype.bits == 16 else x
     y = g("Div", g("Log", wide), g.full((), math.log(base), wide.dtype))
     return y if wide is x else g.cast(y, x.dtype)
 

@@ -71,6 +71,12 @@ def _lacks_layer_norm(step: Step) -> bool:
     return _has_wide_attribute(step) or len({x.dtype for x in step.operand_types if x}) > 1
 
 
+def _lacks_einsum(step: Step) -> bool:
+    """In ONNX, every ellipsis stands for the same number of axes."""
+    terms = dict(step.attributes)["equation"].replace(" ", "").partition("->")[0].split(",")
+    return len({x.rank - len(term) for x, term in zip(step.operand_types, terms) if "..." in term}) > 1
+
+
 def _lacks_loss(step: Step) -> bool:
     return step.operand_types[0].rank < 2 or bool(dict(step.attributes).get("label_smoothing"))
 
@@ -104,6 +110,7 @@ LACKS_FORM: dict[str, Callable[[Step], bool]] = {
     **dict.fromkeys(("nll_loss", "cross_entropy"), _lacks_loss),
     **dict.fromkeys(("layer_norm", "rms_norm"), _lacks_layer_norm),
     **dict.fromkeys(("attention", "batch_norm_training", "batch_norm_inference"), _has_wide_attribute),
+    "einsum": _lacks_einsum,
     "prelu": lambda step: step.operand_types[0].shape != step.result_types[0].shape,
     # Resize holds its scales in float32, and does not leave an axis alone whose size they do not change.
     "interpolate": lambda step: dict(step.attributes)["scale_factor"] is not None or _is_float64(step),

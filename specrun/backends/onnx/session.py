@@ -46,6 +46,10 @@ def _kernels_needed() -> Iterator[None]:
     except statuses.NotImplemented as error:
         reason = re.split(r" node with name| \(node:|\n", str(error).partition("NOT_IMPLEMENTED : ")[2])[0]
         raise Unsupported(f"onnxruntime lacks a kernel: {reason}") from None
+    except statuses.RuntimeException as error:
+        if refusal := re.search(r"\w+ data type is not supported[^.]*", str(error)):
+            raise Unsupported(f"onnxruntime lacks a kernel: {refusal[0]}") from None
+        raise
     except (statuses.Fail, statuses.InvalidGraph, statuses.InvalidArgument) as error:
         if unknown := re.search(_UNKNOWN, str(error)):
             raise Unsupported(f"onnxruntime cannot read the model: {unknown[0]}") from None
