@@ -230,8 +230,23 @@ def test_raises_passes_only_on_torchs_own_refusal(compute, expect, outcome):
         ("float8_e4m3fn, shape: [3]", "quantize(x, 0.5, 0, dtype=int8)", "passed"),
         ("float32, shape: [0, 3, 6, 8]", "replication_pad(x, widths=[[0, 0], [3, 0], [0, 4], [0, 1]])", "passed"),
         ("float32, shape: [3, 0, 6, 3]", "max_pool2d(x, kernel_size=[1, 1])", "skipped"),
+        ("float32, shape: [2, 0, 3]", "interpolate(x, size=[4])", "skipped"),
+        ("float32, shape: [1, 0, 0]", "conv1d(x, x)", "skipped"),
+        ("float32, shape: [0, 2, 3]", "instance_norm(x)", "passed"),
     ],
 )
 def test_what_torch_refuses_is_no_failure(tensor, compute, outcome):
     result = run_one(f"inputs: {{x: {{dtype: {tensor}, fill: 1}}}}\ncompute: {compute}", "torch")
     assert result.outcome == outcome, result.message
+
+
+def test_row_scales_in_any_layout():
+    test = """
+    inputs:
+      a: {dtype: float8_e4m3fn, shape: [4, 4], random: {normal: [0, 1]}}
+      rows: {dtype: float32, shape: [4, 1], values: [[1], [2], [3], [4]], layout: transposed}
+      columns: {dtype: float32, shape: [1, 4], values: [[1, 2, 3, 4]], layout: transposed}
+    compute: scaled_matmul(a, a, rows, columns, out_dtype=float32)
+    """
+    result = run_one(test, "torch")
+    assert result.outcome == "passed", result.message

@@ -16,7 +16,7 @@ _WIDE_UNSIGNED = {"uint16", "uint32", "uint64"}
 _COMPLEX = {"complex64", "complex128"}
 _CONVOLUTIONS = {name for name, op in OPS.items() if op.family == "convolution"}
 _NORMS = {name for name, op in OPS.items() if op.family == "normalisation"}
-_POOLS = {name for name, op in OPS.items() if isinstance(op, Pool)}
+_RESAMPLING = {"interpolate", *(name for name, op in OPS.items() if isinstance(op, Pool))}
 _INDEXING = {"gather", "take", "embedding", "scatter", "scatter_add", "scatter_reduce", "index_put"}
 _STORAGE_OPS = {"cast", "bitcast", "constant", "reshape", "transpose", "squeeze", "broadcast_to", "slice", "concat"}
 _UNSIGNED_OPS_ON_CPU = {"multiply", "maximum", "minimum", "equal", "not_equal", "where", "relu"}
@@ -92,6 +92,12 @@ def _has_empty_samples(step: Step) -> bool:
     return not all(step.operand_types[0].shape[1:])
 
 
+def _has_empty_filter(step: Step) -> bool:
+    if step.op.endswith("backprop_filter"):
+        return not all(x.size for x in step.result_types)
+    return not step.operand_types[0 if step.op.endswith("backprop_input") else 1].size
+
+
 def gaps_on(gpu: Gpu | None) -> list[Gap]:
     """On this card, or on the CPU."""
     on_gpu = gpu is not None
@@ -112,7 +118,8 @@ def gaps_on(gpu: Gpu | None) -> list[Gap]:
         Gap("slices with a negative step", {"slice"}, when=_steps_backward),
         Gap("a choice of what a cast does on overflow", {"cast"}, when=_sets_overflow),
         Gap("quantization in 32 or 64 bit integers", {"quantize", "dequantize"}, {"int32", "int64"}),
-        Gap("pooling with an empty axis other than the batch", _POOLS, when=_has_empty_samples),
+        Gap("pooling and interpolation with an empty axis other than the batch", _RESAMPLING, when=_has_empty_samples),
+        Gap("convolutions without channels or filters", _CONVOLUTIONS, when=_has_empty_filter),
         Gap("`initial` but for matrices, or equal batches, of one dtype", {"matmul"}, when=_lacks_initial),
         Gap("most products with another `out_dtype`", {"matmul"}, when=lambda step: _lacks_mixed_product(step, on_gpu)),
         Gap(

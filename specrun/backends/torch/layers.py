@@ -85,6 +85,11 @@ def _lacks_attention(step: Step) -> bool:
     return bool(lacks_bias or any(lengths) or attributes["window"] or attributes["softcap"])
 
 
+def _lacks_instance_norm(step: Step) -> bool:
+    x = step.operand_types[0]
+    return _lacks_mixed_parameters(step) or not x.size or math.prod(x.shape[2:]) < 2
+
+
 def _lacks_mixed_parameters(step: Step) -> bool:
     return len({x.dtype for x in step.operand_types if x}) > 1
 
@@ -111,7 +116,7 @@ LACKS_FORM: dict[str, Callable[[Step], bool]] = {
     **dict.fromkeys(("nll_loss", "cross_entropy"), lambda step: step.operand_types[1].dtype.name != "int64"),
     "avg_pool1d": lambda step: dict(step.attributes)["divisor_override"] is not None,
     "interpolate": lambda step: None not in map(dict(step.attributes).get, ("size", "scale_factor")),
-    "instance_norm": lambda step: _lacks_mixed_parameters(step) or math.prod(step.operand_types[0].shape[2:]) < 2,
+    "instance_norm": _lacks_instance_norm,
     "group_norm": _lacks_mixed_parameters,
     "einsum": lambda step: not step.result_types[0].dtype.inexact,
     "prelu": _lacks_prelu,

@@ -92,7 +92,8 @@ def scaled_matmul(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, block:
     (rows, terms), columns, dtype = a.shape, b.shape[1], TORCH_DTYPES[out_dtype]
     if block is None:
         if scale_a.numel() > 1 or scale_b.numel() > 1:
-            scale_a, scale_b = scale_a.expand(rows, 1).contiguous(), scale_b.expand(1, columns).contiguous()
+            # `contiguous` would keep any stride of the axis of length 1, and torch checks that one too.
+            scale_a, scale_b = map(_row_major, (scale_a.expand(rows, 1), scale_b.expand(1, columns)))
         return float8_product(a, b, scale_a, scale_b, dtype)
     _require_layout(a, b)
     if a.dtype == torch.uint8:
@@ -128,8 +129,12 @@ def _packed(codes: Tensor) -> Tensor:
     return (codes[:, ::2] | (codes[:, 1::2] << 4)).view(torch.float4_e2m1fn_x2)
 
 
+def _row_major(scales: Tensor) -> Tensor:
+    return scales.clone(memory_format=torch.contiguous_format)
+
+
 def _column_major(scales: Tensor) -> Tensor:
-    return scales.mT.clone(memory_format=torch.contiguous_format).mT
+    return _row_major(scales.mT).mT
 
 
 def _tiled(scales: Tensor) -> Tensor:
