@@ -231,7 +231,7 @@ def test_raises_passes_only_on_torchs_own_refusal(compute, expect, outcome):
         ("float32, shape: [0, 3, 6, 8]", "replication_pad(x, widths=[[0, 0], [3, 0], [0, 4], [0, 1]])", "passed"),
         ("float32, shape: [3, 0, 6, 3]", "max_pool2d(x, kernel_size=[1, 1])", "skipped"),
         ("float32, shape: [2, 0, 3]", "interpolate(x, size=[4])", "skipped"),
-        ("float32, shape: [1, 0, 0]", "conv1d(x, x)", "skipped"),
+        ("float32, shape: [1, 3, 0]", "conv1d(x, reshape(x, [1, 0, 2]))", "skipped"),
         ("float32, shape: [0, 2, 3]", "instance_norm(x)", "passed"),
     ],
 )
