@@ -71,8 +71,10 @@ def test_a_wide_part_excuses_no_other():
         assert verdict(wrong.astype(bfloat16), "attention(q, k, v)", **inputs) == "failed"
 
 
-def test_a_norm_that_returns_its_input_fails_though_each_element_is_near():
-    x = normal(bfloat16, 4, 4096)
+@pytest.mark.parametrize("deviation", [1, 1.012])
+def test_a_norm_that_returns_its_input_fails_though_each_element_is_near(deviation):
+    x = normal(f32, 16, 1024)
+    x = (x if deviation == 1 else rms_norm(x) * deviation).astype(bfloat16)
     with pytest.raises(AssertionError, match="input x"):
         specrun.assert_accurate(x, "rms_norm(x)", x=x)
 
@@ -115,6 +117,16 @@ def test_quantize_may_divide_in_the_dtype_of_its_scale(compute):
     x, s = np.random.default_rng(0).uniform(-30, 30, 2000).astype(f32), np.array(0.3, np.float16)
     got = np.rint(x.astype(np.float16) / s).astype(np.int8)
     assert verdict(got.astype(f32) * 3 + 1 if "cast" in compute else got, compute, x=x, s=s) == "passed"
+
+
+def test_an_update_that_rounding_loses_may_return_its_input():
+    x = normal(bfloat16, 4096)
+    assert verdict(x, "x + tanh(x) / 1024", x=x) == "passed"
+
+
+def test_the_slope_of_expm1_may_be_exact_where_its_value_is_minus_one():
+    x = np.array([-40, -1, 0.5, 1], bfloat16)
+    assert verdict(np.exp(x), "vjp(expm1(x), [x], dy)", x=x, dy=np.ones_like(x)) == "passed"
 
 
 PROGRAMS = {

@@ -31,6 +31,9 @@ _UNSEEN = 1.35
 """A thorough panel tries more orders and roundings. Its limit was at most 1.28 times a small one's in 45 cases."""
 _SEVERAL_BUDGETS = 16
 """In ULPs of a wide format."""
+_COINCIDENCE_SIGMAS, _NO_SCATTER = (1.5, 3.0), 0.01
+"""For a small and a thorough panel, where a result is a mistake's in every bit. A correct one that is so far off
+would still have to hit that one point."""
 _FINAL = Panel(plain=16, dithered=48, thorough=True)
 
 
@@ -154,7 +157,10 @@ class Statistics:
         if not 0 < (power := direction @ direction) < np.inf:
             return 0.0
         of_witnesses = self.witnesses @ direction / power
-        reach = Scatter.of(of_witnesses, self.panel).reach(self.panel.sigmas(1))
+        scatter = Scatter.of(of_witnesses, self.panel)
+        if np.array_equal(z.reshape(-1), direction):
+            return float(1 / (scatter.reach(_COINCIDENCE_SIGMAS[self.panel.thorough]) + _NO_SCATTER))
+        reach = scatter.reach(self.panel.sigmas(1))
         return float(abs(z.reshape(-1) @ direction / power) / np.hypot(reach, mistake.least))
 
     def _blamed(self, z: Array, in_slice: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import BOOL, Array, TensorType
+from specrun.numerics.modes import working_format
 from specrun.ops import parameters as read
 from specrun.ops.base import FLOATS, Gradients, Op, Site, aligned_axes, broadcasts_to, common_dtype, require
 from specrun.ops.composite import Composite, Errors
@@ -197,7 +198,9 @@ def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tup
         shift = shift + product(error_q, size_k + error_k) + product(size_q, error_k)
     if errors.carried[3] is not None and errors.carried[3].any():
         shift = shift + np.where(np.atleast_1d(errors.carried[3]).any(-1, keepdims=True), np.inf, 0.0)
-    return weights, np.expm1(np.minimum(shift, 700))
+    # A kernel may scale its scores last, or by log₂e too, and subtracts the largest.
+    overflows = terms * max(1, 1 / (scale or 1)) > working_format(site.dtype).largest / 4
+    return weights, np.where(overflows & np.isfinite(terms), np.inf, np.expm1(np.minimum(shift, 700)))
 
 
 class AttentionWeights(Attention):

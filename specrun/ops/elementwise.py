@@ -115,7 +115,8 @@ class Elementwise(Op):
         radius = self._admitted_error(site, result, values, slack=site.rules.derived)
         if site.dtype.bits < 32 and self.ulps is not None and not result.certain:
             # A kernel computes in float32, and that rounding can carry an uncertain value across a midpoint.
-            result = result.widened(spacing(np.abs(result.value), FLOAT32.format), result.test)
+            finite = np.where(np.isfinite(result.value), result.value, 0.0)
+            result = result.widened(spacing(finite, FLOAT32.format), result.test)
         if radius is not None:
             result = result.widened(radius, "composite" if self.error and site.rules.ulp is None else "ulp budget")
         if site.dtype.kind == "complex" and self.ulps is not None:

@@ -116,7 +116,7 @@ OPS: list[Op] = [
     _elementary("cbrt", "cube root", np.cbrt, 2, lambda g, y, x: g / (y * y) / 3, kinds=("float",)),
     _elementary("exp", "eˣ", np.exp, 3, lambda g, y, x: g * y),
     _elementary("exp2", "2ˣ", np.exp2, 3, lambda g, y, x: g * y * math.log(2), kinds=("float",)),
-    _elementary("expm1", "eˣ − 1", np.expm1, 3, lambda g, y, x: g * (y + 1),
+    _elementary("expm1", "eˣ − 1", np.expm1, 3, lambda g, y, x: g * ops.may_cancel(y + 1, 1),
                 complex_scale=lambda y, x: np.abs(y) + np.abs(y + 1) * np.minimum(np.abs(x), 1)),
     _logarithm("log", "natural logarithm", 3, lambda g, y, x: g / x),
     _logarithm("log2", "logarithm to base 2", 3, lambda g, y, x: g / x / math.log(2)),
