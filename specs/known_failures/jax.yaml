@@ -77,13 +77,13 @@ failures:
     symptom: lost infinity
     backend: jax
     ids:
+      - specs/elementwise/binary.yaml::special[remainder-bfloat16]
       - specs/elementwise/binary.yaml::special[remainder-float32]
       - specs/elementwise/binary.yaml::special[remainder-float64]
   - reason: A subnormal intermediate is flushed in remainder and complex division, though the result is normal.
     backend: jax
     intermittent: true
     ids:
-      - specs/elementwise/binary.yaml::special[remainder-bfloat16]
       - specs/elementwise/binary.yaml::range[remainder-bfloat16-subnormal]
       - specs/elementwise/binary.yaml::range[remainder-float32-subnormal]
       - specs/elementwise/binary.yaml::range[remainder-float64-subnormal]
