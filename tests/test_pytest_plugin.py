@@ -54,7 +54,7 @@ def test_ids_and_verdicts_are_those_of_the_command_line(run, pytester):
     assert {record["id"]: record["outcome"] for record in records if record["type"] == "case"} == own
     assert "elements differ" in (pytester.path / "r.html").read_text(encoding="utf-8")
     cases = ElementTree.parse(pytester.path / "j.xml").iter("testcase")
-    tags = {case.get("name"): [child.tag for child in case] for case in cases}
+    tags = {case.get("name"): [child.tag for child in case if child.tag != "properties"] for case in cases}
     assert tags == {"good[k1]": [], "good[k2]": [], "other_op": [], "wrong": ["failure"], "gated": ["skipped"]}
     assert verdicts(run("-v", "--lf")) == {"specs/a.yaml::wrong": "FAILED"}
 

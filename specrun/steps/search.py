@@ -16,6 +16,7 @@ from contextlib import suppress
 from specrun.checks.verdict import Verdict
 from specrun.errors import ContractError, Unsupported
 from specrun.judging.verdicts import explain
+from specrun.numerics.convert import same_bits
 from specrun.steps.bench import Bench, Fault, StoppedError, Values
 from specrun.steps.graph import Region
 from specrun.steps.narrowing import Lead, drifts, narrowed
@@ -126,10 +127,21 @@ class Search:
 
     def _wrong_only_once(self) -> Fault | None:
         """A race need not come again. A value that is wrong by the program's own inputs is proof enough."""
-        for suspect in self._unexplained[:_MOST_JUDGED_FROM_THE_START]:
+        intact = [suspect for suspect in self._unexplained if not self._may_be_overwritten(suspect.slot)]
+        for suspect in intact[:_MOST_JUDGED_FROM_THE_START]:
             if self.bench.judge(self.graph.leading_to([suspect.slot], self._everything), self.bench.values):
                 return suspect._replace(is_repeated=False)
         return None
+
+    def _may_be_overwritten(self, slot: int) -> bool:
+        """A kernel that works in place leaves its result where its operand was, so the step before it looks wrong."""
+        made = (x for x in self.bench.values if x != slot and self.graph.types[x] == self.graph.types[slot])
+        return any(same_bits(self.bench.values[x], self.bench.values[slot]) for x in made if self._is_beside(x, slot))
+
+    def _is_beside(self, slot: int, other: int) -> bool:
+        """Whether one step reads one of these values and writes the other."""
+        pairs = (slot, other), (other, slot)
+        return any(read in self.graph.units[self.graph.producer[written]].operands for read, written in pairs)
 
     def _wrong_when_fused(self, passes_whole: bool) -> Fault | None:
         """Windows come before the whole, since a fault stands out more among few steps, and costs less to narrow."""
