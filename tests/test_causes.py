@@ -157,3 +157,11 @@ def test_an_error_in_the_search_leaves_the_verdict_alone(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(causes, "_MISTAKES", [lambda _: 1 / 0])
     assert cause_of("-x", lambda x: x, x=[9]) is None
+
+
+def test_wrong_values_that_are_alike_are_not_unwritten_where_the_right_ones_are_alike():
+    def kernel(x):
+        return changed(x * 3, np.s_[:, 2], 3.1)
+
+    assert "unwritten" in cause_of("x * 3", kernel, x=(8, 5))
+    assert cause_of("x * 3", kernel, data="fill: 1", x=(8, 5)) is None

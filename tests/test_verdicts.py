@@ -204,3 +204,14 @@ def test_a_maximum_that_flushes_may_hand_on_any_subnormal():
     got = np.array([-1e-40, 1], f32)
     assert verdict(got, "max(x, axis=1)", x=x, subnormals="either") == "passed"
     assert verdict(got, "max(x, axis=1)", x=x) == "failed"
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+@pytest.mark.parametrize("deviation", [0, 0.1])
+def test_a_scatter_may_round_each_partial_product(dtype, deviation):
+    x, src = normal(dtype, 500), (1.03 + normal(f32, 4000, deviation=deviation)).astype(dtype)
+    inputs = {"x": x, "index": np.random.default_rng(0).integers(0, 500, 4000), "src": src}
+    got = x.copy()
+    np.multiply.at(got, inputs["index"], src)
+    assert verdict(got, "scatter_reduce(x, index, src, reduce=prod)", **inputs) == "passed"
+    assert verdict((got * f32(1.03)).astype(dtype), "scatter_reduce(x, index, src, reduce=prod)", **inputs) == "failed"

@@ -10,7 +10,7 @@ import numpy as np
 from specrun.numerics.choices import Choices, tie_orders
 from specrun.numerics.convert import narrow, representable, widen
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import DTYPES, FLOAT32, INT64, Array, Shape, TensorType
+from specrun.numerics.formats import DTYPES, FLOAT32, INT64, Array, FloatFormat, Shape, TensorType
 from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops.addressing import ELEMENTS, SLICES, Addressing, Indexing, may_be_nan, or_any_of
 from specrun.ops.base import ANY_KIND, NUMBERS, REALS, Gradients, Op, Site, broadcasts_to, common_dtype, require
@@ -27,6 +27,10 @@ WRITTEN = Parameter("x", role=Role.WRITTEN)
 
 def _corner(shape: Shape) -> tuple[tuple[None, int, None], ...]:
     return tuple((None, size, None) for size in shape)
+
+
+def _finite(x: Array) -> Array:
+    return np.where(np.isfinite(x), x, 0.0)
 
 
 class Write(Indexing):
@@ -78,6 +82,20 @@ class Write(Indexing):
     def writers(self, site: Site, targets: Array) -> Array:
         """How many elements of the source go to each element."""
         return np.bincount(targets, minlength=site.operands[0].size).reshape(site.operands[0].shape)
+
+    def error_in_order(self, combine: np.ufunc, site: Site, form: FloatFormat, targets: Array, terms: Array) -> Array:
+        """The larger error of combining the terms in this format in their own order, and backward.
+
+        Equal or sorted terms give errors that line up, and this shows those.
+        """
+        size, native = site.operands[0].size, (x for x in DTYPES.values() if x.kind == site.dtype.kind)
+        if (dtype := next((x for x in native if x.format == form), None)) is None:
+            return np.zeros(site.operands[0].shape)
+        exact, errors = self.combined(combine, site, targets, terms), []
+        for step in (1, -1):
+            ordered = narrow(np.concatenate([terms[:size], terms[size:][::step]]), dtype)
+            errors.append(np.abs(widen(self.combined(combine, site, targets[::step], ordered)) - exact))
+        return np.asarray(np.maximum(*errors))
 
     def within_reach(self, site: Site, index: Estimate, flags: Array) -> Array:
         """The elements that the flagged indices could name, if they had any value."""
@@ -195,18 +213,8 @@ class Add(Write):
         # As for any sum in a random order. The last addition is the result's own rounding.
         root = np.fmin(np.sqrt(total.function(size * size)), total.function(size))
         sigma = form.unit_roundoff * np.sqrt(additions) / 2 * np.hypot(np.abs(sums[0]), root)
-        # Equal or sorted terms give errors that line up. Adding them in their own order, and back, shows those.
-        errors = [self._error_in_order(total, targets, terms, step) for step in (1, -1)]
-        bias = np.where(additions > 0, np.maximum(*errors), 0.0)
-        return panel.perturbed(sums, *(np.where(np.isfinite(part), part, 0.0) for part in (sigma, bias)))
-
-    def _error_in_order(self, total: Sum, targets: Array, terms: Array, step: int) -> Array:
-        site, form, size = total.site, accumulator(total.site), total.site.operands[0].size
-        native = (dtype for dtype in DTYPES.values() if dtype.kind == site.dtype.kind and dtype.format == form)
-        if (dtype := next(native, None)) is None:
-            return np.zeros(site.operands[0].shape)
-        ordered = narrow(np.concatenate([terms[:size], terms[size:][::step]]), dtype)
-        return np.asarray(np.abs(widen(self.combined(np.add, site, targets[::step], ordered)) - total.function(terms)))
+        bias = np.where(additions > 0, self.error_in_order(np.add, site, form, targets, terms), 0.0)
+        return panel.perturbed(sums, _finite(sigma), _finite(bias))
 
     def bound(self, site: Site, x: Estimate, index: Estimate, src: Estimate) -> Estimate:
         targets, x = self.targets(site, index.value), x.flushed(site.rules)
@@ -257,6 +265,17 @@ class Multiply(Write):
     def value(self, site: Site, x: Array, index: Array, src: Array) -> Array:
         product = self.combined(np.multiply, site, self.targets(site, index), self.terms(site, x, src))
         return product if site.dtype.inexact else representable(product, site.dtype)
+
+    def witness(self, site: Site, panel: Panel, x: Stack, index: Stack, src: Stack) -> Stack:
+        products = panel.each(partial(self.value, site), x, index, src)
+        if not site.dtype.inexact:
+            return products
+        targets, terms, form = self.targets(site, index[0]), self.terms(site, x[0], src[0, ...]), site.dtype.format
+        # Atomic updates round each partial product to the dtype, by u/√3 at most. The last is the result's own.
+        roundings = np.maximum(self.writers(site, targets) - 1, 0)
+        sigma = form.unit_roundoff * np.sqrt(roundings / 3) * np.abs(products[0])
+        bias = np.where(roundings > 0, self.error_in_order(np.multiply, site, form, targets, terms), 0.0)
+        return panel.perturbed(products, _finite(sigma), _finite(bias))
 
     def bound(self, site: Site, x: Estimate, index: Estimate, src: Estimate) -> Estimate:
         targets, terms = self.targets(site, index.value), self.estimate_of_terms(site, x, src).flushed(site.rules)

@@ -51,12 +51,13 @@ tests:
   - name: short_sum
     description: >
       The tolerance for x86 above is wider than the error of TF32, and a correct sum of 25,600 terms can be as wrong.
-      These sums have at most 576 terms, so float32 holds every partial sum exactly.
+      These sums have at most 576 terms, so float32 holds every partial sum exactly. TF32 is only permitted,
+      and left to itself cuDNN takes a float32 algorithm for the input's gradient at this size.
     matrix:
       size:
         short: {image: [2, 16, 16, 64], filter: [3, 3, 64, 64]}
       precision: [ieee, tf32]
-    mode: {precision: $precision}
+    mode: {precision: $precision, deterministic: true}
     expect:
       - close: {rtol: 1e-5, atol: 1e-5}
         when: {if: $precision == ieee}

@@ -19,6 +19,26 @@ tests:
       dy: {dtype: float64, values: [1]}
     compute: vjp(hardsigmoid(x), [x], dy)
 
+  - name: hardswish_of_a_large_value
+    inputs:
+      x: {dtype: float32, values: [2**126]}
+    compute: hardswish(x)
+
+  - name: mean_square_of_one_large_error
+    description: One square overflows float16, and the mean does not.
+    inputs:
+      x: {dtype: float16, values: [0, 0]}
+      target: {dtype: float16, values: [256, 0]}
+    compute: mse_loss(x, target)
+
+  - name: filter_gradient_of_a_depthwise_conv3d
+    description: The two products nearly cancel, so it shows if one of them is rounded to float16.
+    inputs:
+      x: {dtype: float16, shape: [2, 2, 2, 1, 5], fill: 1.625}
+      w: {dtype: float16, shape: [2, 2, 1, 1, 5], fill: 0}
+      dy: {dtype: float16, shape: [2, 1, 1, 1, 5], fill: 1, put: {7: -1.30078125}}
+    compute: vjp(conv3d(x, w, strides=[2, 1, 1], groups=5), [w], dy)
+
   - name: convolution_of_no_channels
     inputs:
       x: {dtype: float32, shape: [1, 3, 0], fill: 1}

@@ -64,6 +64,9 @@ def unwritten(evidence: Evidence) -> Iterator[Prediction]:
     for region, words in regions:
         covered = np.zeros(stored.shape, bool)
         covered[region] = True
+        # Where the right values are alike too, it tells nothing that the wrong ones are, unless they are blank.
+        if np.unique(evidence.whole_exact[covered]).size == 1 and filler == filler != 0:
+            continue
         is_tail = stored.ndim == 1 and covered[-1] and filler == 0
         if is_tail or (stored.ndim > 1 and np.count_nonzero(covered) >= _LEAST_ALIKE):
             values = np.where(evidence.sample(covered), evidence.got, evidence.exact)
