@@ -30,7 +30,7 @@ def close() -> None:
     bounds = {"rtol": 1.3e-6, "atol": 1e-5}
 
     def ours() -> None:
-        assert Close(Tolerance(**bounds), ("want",)).judge(trial, "got").status == "passed"
+        assert Close(Tolerance(**bounds), targets=("want",)).judge(trial, "got").status == "passed"
 
     times = best_times(
         {

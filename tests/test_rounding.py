@@ -115,8 +115,7 @@ def test_ulp_error_is_the_distance_in_spacings(got, want):
 
 
 def closeness(got, want, tolerance):
-
-    return Close(tolerance, ("want",))._largest_inside(got, [want])
+    return Close(tolerance, targets=("want",))._largest_inside(got, [want])
 
 
 @pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32, FLOAT64], ids=str)

@@ -16,5 +16,10 @@ x = torch.zeros(1, dtype=torch.float64, requires_grad=True)
 (slope,) = torch.autograd.grad(functional.hardsigmoid(x), x)
 print("gradient of hardsigmoid in float64:", slope.item(), "right:", float(Fraction(1, 6)))
 
+print("hardswish of 2**126:", functional.hardswish(torch.tensor(2.0**126)).item(), "right:", 2.0**126)
+
+errors = torch.tensor([256, 0], dtype=torch.float16)
+print("mse_loss of float16 errors 256 and 0:", functional.mse_loss(errors, 0 * errors).item(), "right:", 256**2 // 2)
+
 y = functional.conv1d(torch.ones(1, 0, 3), torch.ones(2, 0, 1))
 print("conv1d from 0 channels to 2, its shape:", list(y.shape), "right:", [1, 2, 3])

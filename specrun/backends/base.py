@@ -237,7 +237,9 @@ class Backend(ABC):
             return error.kind
         if isinstance(error, NameError | AttributeError | KeyError | ImportError | MemoryError):
             return None
-        return next((kind for kind, pattern in _REJECTIONS if re.search(pattern, str(error))), None)
+        kind = next((kind for kind, pattern in _REJECTIONS if re.search(pattern, str(error))), None)
+        # A runtime may wrap the error that gives the reason.
+        return self.rejection_kind(error.__cause__) if not kind and isinstance(error.__cause__, Exception) else kind
 
     def is_healthy(self) -> bool:
         """Asked after an exception. If not, the worker is replaced."""

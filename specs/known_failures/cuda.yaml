@@ -73,3 +73,18 @@ failures:
     ids:
       - specs/elementwise/hard_values.yaml::nan_payloads[sort-*float16]
       - specs/elementwise/hard_values.yaml::nan_payloads[sort-float32]
+
+  - reason: hardswish overflows on the way to a large result.
+    symptom: unexpected infinity
+    backend: cuda
+    ids: specs/found/found.yaml::hardswish_of_a_large_value
+
+  - reason: mse_loss rounds each square to 16 bits, where it can overflow.
+    symptom: unexpected infinity
+    backend: cuda
+    ids: specs/found/found.yaml::mean_square_of_one_large_error
+
+  - reason: The filter's gradient of a depthwise conv3d rounds its products to 16 bits.
+    symptom: wrong values
+    backend: cuda
+    ids: specs/found/found.yaml::filter_gradient_of_a_depthwise_conv3d

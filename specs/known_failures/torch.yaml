@@ -178,3 +178,13 @@ failures:
   - reason: A convolution of no input channels has no output channels either.
     backend: torch
     ids: specs/found/found.yaml::convolution_of_no_channels
+
+  - reason: hardswish overflows on the way to a large result.
+    symptom: unexpected infinity
+    backend: torch
+    ids: specs/found/found.yaml::hardswish_of_a_large_value
+
+  - reason: mse_loss rounds each square to 16 bits, where it can overflow.
+    symptom: unexpected infinity
+    backend: torch
+    ids: specs/found/found.yaml::mean_square_of_one_large_error

@@ -11,6 +11,7 @@ from specrun.numerics.convert import representable
 from specrun.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, TF32, Array, TensorType
 from specrun.numerics.rounding import round_away_to, round_to, spacing, truncate_to
 from specrun.ops import OPS
+from specrun.ops.elementwise import Elementwise
 from specrun.ops.properties import Arithmetic
 from specrun.program.derivation import decomposed, decomposition
 from specrun.program.graph import Step
@@ -107,7 +108,8 @@ def _formulas_of(step: Step) -> Sequence[str]:
     if not step.operands or step.operand_types[0].dtype.kind != "float":
         return ()
     if op.elementwise:
-        return tuple(_GROWING) if len(step.operands) == 1 and op.arithmetic is not Arithmetic.EXACT else ()
+        is_approximated = isinstance(op, Elementwise) and (op.ulps or op.error)
+        return tuple(_GROWING) if len(step.operands) == 1 and is_approximated else ()
     if op.arithmetic is not Arithmetic.COMPOSITE or op.product:
         return ()
     inner = decomposed(decomposition(step), lambda _: True).op_names if op.decomposes else ()
