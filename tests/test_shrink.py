@@ -242,7 +242,8 @@ def test_the_script_of_an_invariant_makes_the_second_call(kind, variation, line)
     (case,) = load(spec("cumsum(x)", f"{{invariant: [{kind}]}}", x=X))
     text, _ = script_text(case, backend_named("torch"), variation=variation)
     assert line in text
-    exec(text, {})
+    with backend_named("torch").configured(case.mode):
+        exec(text, {})
 
 
 def test_a_wrong_gradient_becomes_a_value_that_a_script_can_show():

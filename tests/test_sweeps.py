@@ -240,7 +240,8 @@ def test_a_sweep_that_decides_nothing_is_no_pass(compute, x):
 
 
 def test_a_streamed_pass_says_how_sharp_it_was_and_a_blunt_one_is_none():
-    assert 2**-25 < run_one(spec("sqrt(x)")).detects < 2**-22
+    # Far less than an ULP moves some correctly rounded result across a tie.
+    assert 0 < run_one(spec("sqrt(x)")).detects < 2**-24 < run_one(spec("exp(x)")).detects < 2**-21
     result = run_one(spec("exp(x)", expect="accurate: {ulp: 2**21}"))
     assert result.outcome == "inconclusive" and "10% too large would pass" in result.message
 
@@ -307,12 +308,13 @@ def test_backends_share_the_oracle(monkeypatch):
     monkeypatch.setattr(oracle, "estimates", lambda *x: calls.append(1) or estimates(*x))
     (case,) = load(spec("exp(x) + x"))
     counts = []
-    for others in ((), ("sim:a100",)):
+    # The first run fills caches.
+    for others in ((), (), ("sim:a100",)):
         calls.clear()
         result = run_case(plan.parts_of(case, others=others)[0], backend_named("numpy"))
         counts.append(len(calls))
     assert result.part["others"][0].part["tallies"] == result.part["tallies"]
-    assert counts[0] == counts[1] > 0
+    assert counts[1] == counts[2] > 0
 
 
 def test_the_sweep_command(tmp_path):
