@@ -21,7 +21,7 @@ from specrun.checks.verdict import Verdict
 from specrun.numerics.blocks import in_threads, thread_count
 from specrun.numerics.formats import Array, Shape
 from specrun.numerics.modes import Rules
-from specrun.program.cutting import Place, all_of, shape_of
+from specrun.program.cutting import Place, all_of, block_of, shape_of
 from specrun.program.graph import Program
 from specrun.program.parts import Tiling, elements_touched, part_of, tile_shape, tiles, witness_cost
 from specrun.program.quick import quick_values
@@ -168,7 +168,7 @@ class ByParts:
         def blocks(place: Place) -> list[tuple[Place, Array]]:
             program, sources = part_of(self._program, self._output, place, self._rules)
             inputs = self._trial.call.inputs
-            value = values.of(program, [inputs[position].values[*at, ...] for position, at in sources])
+            value = values.of(program, [block_of(inputs[position].values, at) for position, at in sources])
             return [(at, value[_within(at, place)]) for at in tiles(place, _block_shape(shape))]
 
         if len(places) < thread_count():
@@ -194,7 +194,8 @@ class ByParts:
 
     def _doubtful_parts(self, doubts: Sequence[Doubt]) -> list[Place]:
         """The worst first. They lie on a grid that the program can be cut along."""
-        shape, parts = self._tile_shape(_DOUBTFUL), {}
+        shape = self._tile_shape(_DOUBTFUL)
+        parts: dict[Place, None] = {}
         for _, place in sorted(doubts, key=lambda doubt: -doubt.margin):
             on_grid = tuple(slice(span.start - span.start % side, span.stop) for span, side in zip(place, shape))
             parts |= dict.fromkeys(self._around(corner, shape) for corner in tiles(on_grid, shape))
@@ -216,7 +217,7 @@ class ByParts:
     def _part(self, place: Place) -> Trial:
         call, (program, sources) = self._trial.call, part_of(self._program, self._output, place, self._rules)
         inputs = tuple(
-            call.inputs[position].holding(call.inputs[position].values[*at, ...]) for position, at in sources
+            call.inputs[position].holding(block_of(call.inputs[position].values, at)) for position, at in sources
         )
         outputs = {self._output: np.ascontiguousarray(self._got[place])}
         call = call._replace(program=program, inputs=inputs)

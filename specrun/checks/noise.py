@@ -131,7 +131,7 @@ def local_size(value: Array) -> Array | None:
     starts = np.linspace(0, width, max(width // _NEIGHBOURS, 1), endpoint=False).astype(np.intp)
     lengths = np.diff(starts, append=width)
     near = np.sqrt(np.add.reduceat(squares, starts, 1) / lengths.astype(value.dtype))
-    sizes = np.repeat(np.where(np.isfinite(near), near, 0), lengths, 1)
+    sizes: Array = np.repeat(np.where(np.isfinite(near), near, 0), lengths, 1)
     sizes *= np.sqrt(by_column)
     return sizes.reshape(value.shape)
 

@@ -15,7 +15,7 @@ from specrun.numerics.blocks import BLOCK, spans
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Rules
 from specrun.program.builder import rewritten
-from specrun.program.cutting import all_of
+from specrun.program.cutting import all_of, block_of
 from specrun.program.graph import Program
 from specrun.program.panels import panels_for
 from specrun.program.parts import Part, Tiling, part_of, tile_shape, witness_cost
@@ -68,7 +68,7 @@ class Strays:
         for number, (position, place) in enumerate(sources):
             picks = {own[number]: chosen[axis][0] for axis, own in self._followers.items() if number in own}
             whole = self._trial.call.inputs[position]
-            block = whole.values[*(slice(None) if axis in picks else span for axis, span in enumerate(place)), ...]
+            block = block_of(whole.values, tuple(slice(None) if axis in picks else x for axis, x in enumerate(place)))
             inputs.append(whole.holding(_taken(block, picks)))
         outside = self._outside(program, inputs, _taken(self._got, {axis: x[0] for axis, x in chosen.items()}))
         return np.asarray(outside[*(chosen[axis][1] if axis in chosen else x for axis, x in enumerate(indices))])
@@ -109,5 +109,5 @@ class Strays:
 
 def _taken(x: Array, picks: dict[int, Array]) -> Array:
     for axis, positions in picks.items():
-        x = x[*[slice(None)] * axis, positions]
+        x = np.moveaxis(np.moveaxis(x, axis, 0)[positions], 0, axis)
     return x

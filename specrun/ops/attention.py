@@ -68,7 +68,7 @@ def _exponentials(site: Site, q: Array, k: Array, mask: Array | None) -> tuple[E
     scale = q.dtype.type(max(q.shape[3], 1)) ** -0.5 if site["scale"] is None else site["scale"]
     scores = (q * scale) @ _per_query_head(site, k).mT
     if site["causal"]:
-        seen = np.tri(*scores.shape[2:], _diagonal(site), dtype=bool)
+        seen = np.tri(scores.shape[2], scores.shape[3], _diagonal(site), dtype=bool)
         mask = seen if mask is None else seen & mask
     if mask is not None:
         np.copyto(scores, -np.inf, where=~mask)

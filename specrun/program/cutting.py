@@ -27,6 +27,13 @@ def shape_of(place: Place) -> Shape:
     return tuple(span.stop - span.start for span in place)
 
 
+def block_of(x: Array, place: Place) -> Array:
+    """A view, which is an array even at rank 0."""
+    index: Any = (*place, ...)
+    block: Array = x[index]
+    return block
+
+
 class Slab(NamedTuple):
     """A step that computes one block of another's result."""
 
@@ -108,7 +115,7 @@ def values_in_slabs(
         return apply(step, operands)
     whole = None
     for slab in parts:
-        (part,) = apply(slab.step, [x if x is None else x[*at, ...] for x, at in zip(operands, slab.operands)])
+        (part,) = apply(slab.step, [x if x is None else block_of(x, at) for x, at in zip(operands, slab.operands)])
         whole = np.empty(step.result_types[0].shape, part.dtype) if whole is None else whole
         whole[slab.result] = part
     return [np.asarray(whole)]

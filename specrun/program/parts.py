@@ -154,13 +154,13 @@ class Tiling(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def tile_shape(program: Program, output: str, rules: Rules, tiling: Tiling, shape: Shape | None = None) -> Shape:
-    """The shape of the blocks of the output, or of a block of it that has the shape given."""
+def tile_shape(program: Program, output: str, rules: Rules, tiling: Tiling) -> Shape:
+    """The shape of the blocks of the output."""
 
     def cost_of(shape: Shape) -> int:
         return tiling.cost(part_of(program, output, all_of(shape), rules).program)
 
-    shape = program.type_of(output).shape if shape is None else shape
+    shape = program.type_of(output).shape
     cost = cost_of(shape)
     while cost > tiling.goal and (cost > tiling.limit or math.prod(shape) > tiling.least_elements):
         most, best = cost * (0.9 if cost > tiling.limit else 1 - tiling.least_gain), None

@@ -43,7 +43,7 @@ class QuickValues:
 
     def of(self, program: Program, stored: Sequence[Array]) -> Array:
         """The first output, for stored inputs."""
-        return self._array(program.walk(list(map(self._read, stored)), self._apply)[0])
+        return np.asarray(self._array(program.walk(list(map(self._read, stored)), self._apply)[0]))
 
     def _read(self, stored: Array) -> Array | _Lookup:
         dtype = dtype_of(stored)

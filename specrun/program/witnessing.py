@@ -21,7 +21,7 @@ from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops import OPS
 from specrun.ops.base import with_dtype
 from specrun.ops.properties import Arithmetic, Continuity, Role
-from specrun.program.cutting import Slab, slabs
+from specrun.program.cutting import Slab, block_of, slabs
 from specrun.program.derivation import decomposition, meaning
 from specrun.program.graph import Program, Step, as_results
 from specrun.program.oracle import bounding_site, step_estimates
@@ -43,7 +43,7 @@ class Witnessed(NamedTuple):
     """NaN where the witnesses say nothing, since anything, infinity or NaN is admitted."""
 
     def part(self, place: tuple[slice, ...]) -> Witnessed:
-        return Witnessed(self.estimate.moved(lambda x: x[*place, ...]), self.stack[:, *place])
+        return Witnessed(self.estimate.moved(lambda x: block_of(x, place)), self.stack[:, *place])
 
 
 type Observer = Callable[[Step, Sequence[Witnessed | None], Sequence[Witnessed]], None]

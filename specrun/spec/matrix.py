@@ -67,7 +67,7 @@ class Matrix:
         counts = set()
         for name, node in calls.items():
             if name in self.positions:
-                raise LocatedError(name.mark, f"{name} is an axis of the matrix, so it cannot change between calls")
+                raise LocatedError(node.mark, f"{name} is an axis of the matrix, so it cannot change between calls")
             self.positions[str(name)], self._nodes[name] = len(self._nodes), node
             self._values.append(_axis_values(name, node))
             counts.add(len(self._values[-1]))

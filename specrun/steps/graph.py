@@ -57,8 +57,8 @@ class Graph:
         for step, span in zip(program.steps, self._spans, strict=True):
             for slot, given in itertools.zip_longest(span, step.tensors):
                 if given if step.node else step.operands:
-                    name = given or as_output.get(slot)
-                    names[slot] = name if name and name not in taken else next(numbered)
+                    wanted = given or as_output.get(slot)
+                    names[slot] = wanted if wanted and wanted not in taken else next(numbered)
                     taken.add(names[slot])
         return names
 

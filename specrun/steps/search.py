@@ -60,10 +60,10 @@ class Search:
                 return
         if self.faults:
             return
-        if fault := self._wrong_in_company() or self._wrong_when_fused(passes_whole):
-            self._narrow(fault)
-        elif fault := self._wrong_only_once():
-            self.faults.append(fault)
+        if region := self._wrong_in_company() or self._wrong_when_fused(passes_whole):
+            self._narrow(region)
+        elif transient := self._wrong_only_once():
+            self.faults.append(transient)
 
     def for_exception(self) -> None:
         """Find the smallest region on which the backend raises an exception."""

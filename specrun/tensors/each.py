@@ -62,7 +62,7 @@ class Each:
         if self.kind == "patterns":
             # A sum of rows and columns writes each element once, and memory is what limits a sweep.
             step, unsigned = self.step % 2**dtype.bits, f"u{dtype.itemsize}"
-            rows = np.arange(0, stop - start, _ROW, np.uint64) * step + start * step % 2**dtype.bits
+            rows = np.arange(0, stop - start, _ROW, dtype=np.uint64) * step + start * step % 2**dtype.bits
             columns = np.arange(min(stop - start, _ROW), dtype=np.uint64) * step
             bits = rows.astype(unsigned)[:, None] + columns.astype(unsigned)
             return from_bits(bits.reshape(-1)[: stop - start], dtype)

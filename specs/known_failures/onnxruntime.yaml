@@ -2,17 +2,20 @@
 specrun_known_failures: 2
 failures:
   - reason: Casts to 16 bits round twice, through float32.
+    symptom: [unexpected infinity, wrong values]
     backend: &cpu [onnxruntime, "onnxruntime:CPUExecutionProvider"]
     ids:
       - specs/conversion/cast.yaml::cast_midpoints[float64-*float16]
       - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-below]
       - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-above]
   - reason: Casts to 16 bits round twice, through float32.
+    symptom: [unexpected infinity, wrong values]
     backend: *cpu
     intermittent: true
     ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
 
   - reason: A cast to float8_e5m2 of a value that rounds up to infinity gives NaN.
+    symptom: unexpected NaN
     backend: *cpu
     ids:
       - specs/conversion/cast.yaml::cast_midpoints_of_small_formats[*-float8_e5m2]
@@ -20,6 +23,7 @@ failures:
       - specs/sweeps/casts.yaml::cast_every_value[*float16-float8_e5m2]
 
   - reason: A float8 −0 is cast to true.
+    symptom: wrong values
     backend: *cpu
     ids:
       - specs/sweeps/casts.yaml::cast_every_value[float8_e4m3fn-bool]
@@ -34,6 +38,7 @@ failures:
       - specs/reduction/extremes.yaml::nan_along_an_axis[m??-*]
 
   - reason: The sign of a 16-bit NaN is 0.
+    symptom: lost NaN
     backend: *cpu
     ids:
       - specs/elementwise/unary.yaml::special[sign-*float16-*]
@@ -41,14 +46,17 @@ failures:
       - specs/sweeps/unary.yaml::every_value[sign-*float16]
 
   - reason: In float64, log_softmax gives numbers beside a NaN.
+    symptom: lost NaN
     backend: *cpu
     ids: specs/softmax/softmax.yaml::nan[log_softmax-float64-*]
 
   - reason: An int32 sum saturates, where Add wraps.
+    symptom: wrong values
     backend: *cpu
     ids: specs/reduction/sums.yaml::other_dtypes[sum-int32-wide]
 
   - reason: sigmoid has a small absolute error only, so its negative tail, and that of silu, is wrong.
+    symptom: wrong values
     backend: *cpu
     ids:
       - specs/elementwise/unary.yaml::special[sigmoid-float64-*]
@@ -66,6 +74,7 @@ failures:
       - specs/sweeps/activations.yaml::every_value[sigmoid-float16]
       - specs/sweeps/activations.yaml::every_value[silu-float16]
   - reason: sigmoid has a small absolute error only, so its negative tail, and that of silu, is wrong.
+    symptom: wrong values
     backend: *cpu
     intermittent: true
     ids:
@@ -73,6 +82,7 @@ failures:
       - specs/programs/fused.yaml::swiglu[float64-*]
 
   - reason: tanh is 100 ULP off near 0 in float32, and a few ULP over its budget near 1 in float64.
+    symptom: wrong values
     backend: *cpu
     ids:
       - specs/elementwise/unary.yaml::special[tanh-float32-*]
@@ -81,12 +91,14 @@ failures:
       - specs/elementwise/unary.yaml::range[tanh-float64-moderate]
 
   - reason: In vector code, float64 sin and cos lose their accuracy near their zeros.
+    symptom: wrong values
     backend: *cpu
     ids:
       - specs/elementwise/unary.yaml::range[sin-float64-moderate]
       - specs/elementwise/unary.yaml::range[cos-float64-moderate]
 
   - reason: In float64, the tanh form of gelu and attention have only the accuracy of float32.
+    symptom: wrong values
     backend: *cpu
     ids:
       - specs/elementwise/unary.yaml::special[gelu_tanh-float64-*]
@@ -112,12 +124,14 @@ failures:
     ids: specs/attention/attention.yaml::attention_computed_wide[float16-long-spread4]
 
   - reason: GroupNormalization takes the variance as E[x²] − E[x]², which cancels.
+    symptom: wrong values
     backend: *cpu
     ids:
       - specs/found/found.yaml::group_norm_of_a_large_mean
       - specs/normalisation/group_norm.yaml::large_mean[group_norm-float32-*]
 
   - reason: MaxPool starts from the lowest finite number, and returns it for a window of −inf or NaN.
+    symptom: [lost NaN, lost infinity]
     backend: *cpu
     ids: specs/found/found.yaml::max_pool_of_one_value[*]
 
@@ -175,3 +189,11 @@ failures:
     symptom: wrong values
     ids:
       - specs/programs/near_misses.yaml::norm[*-mean_reversed]
+
+  - reason: Without AVX-512, softmax flushes its subnormal results.
+    symptom: wrong values
+    backend: *cpu
+    intermittent: true
+    ids:
+      - specs/softmax/softmax.yaml::logits[softmax-float32-spread-*]
+      - specs/softmax/softmax.yaml::late_maximum[softmax-float32-*]

@@ -124,7 +124,7 @@ class JaxBackend(ArrayBackend):
     def run_calls(self, calls: Sequence[Call]) -> list[Sequence[Array]]:
         """One `jit` takes them all, so that JAX's own cache decides when to trace and compile again."""
         jitted: Recent[Any] = Recent(len(calls))
-        options = {"compiler_options": compiler_options(calls[0].mode, self.info)}
+        options: dict[str, Any] = {"compiler_options": compiler_options(calls[0].mode, self.info)}
         results: list[Sequence[Array]] = []
         staged: list[Staged] = []
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from importlib.metadata import version
 from typing import Any
 
 import mlx.core as mx
@@ -25,7 +26,7 @@ class MlxBackend(ArrayBackend):
         self.info = BackendInfo(
             "mlx",
             hardware="CPU",
-            versions={"mlx": mx.__version__},
+            versions={"mlx": version("mlx")},
             lacks=tuple(gap.what for gap in GAPS),
             # Its own exponential gives zero in place of a subnormal number.
             traits=Traits(flushes={"bfloat16", "float32"}),
@@ -37,7 +38,7 @@ class MlxBackend(ArrayBackend):
         return super().lacks(call)
 
     def configured(self, mode: Mode) -> AbstractContextManager[None]:
-        return mx.stream(mx.cpu)  # type: ignore[arg-type]
+        return mx.stream(mx.cpu)
 
     def upload(self, storage: Storage) -> tuple[mx.array, mx.array]:
         buffer = from_host(storage.buffer)

@@ -6,6 +6,7 @@ from typing import Any
 
 import mlx.core as mx
 from mlx import nn
+from mlx.nn.layers import activations
 
 from specrun.backends.compiled import inverse
 from specrun.backends.mlx.transfer import native
@@ -99,7 +100,7 @@ def _attention(q: mx.array, k: mx.array, v: mx.array, mask: Any, causal: bool | 
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     y = mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)
     # MLX leaves a fully masked row to its caller.
-    return mx.where(mx.atleast_1d(mask).any(-1, keepdims=True), y, 0) if isinstance(mask, mx.array) else y
+    return mx.where(mask.reshape(mask.shape or (1,)).any(-1, keepdims=True), y, 0) if isinstance(mask, mx.array) else y
 
 
 def _convolution(op: Convolution, first: mx.array, second: mx.array, **attributes: Any) -> mx.array:
@@ -138,8 +139,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: partial(_update, update) for name, update in _UPDATES.items()},
     **{name: partial(_convolution, op) for name, op in OPS.items() if isinstance(op, Convolution)},
     "bitwise_not": mx.bitwise_invert,
-    "gelu": lambda x, approximate: nn.gelu_approx(x) if approximate else nn.gelu(x),
-    "prelu": lambda x, weight: nn.prelu(x, weight),
+    "gelu": lambda x, approximate: activations.gelu_approx(x) if approximate else activations.gelu(x),
+    "prelu": lambda x, weight: activations.prelu(x, weight),
     "clip": lambda x, low, high: x if low is None and high is None else mx.clip(x, low, high),
     "var": lambda x, axis, keepdims, correction: mx.var(x, axis, keepdims, int(correction)),
     "cast": lambda x, dtype, overflow: x.astype(native(dtype)),
@@ -153,7 +154,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rms_norm": lambda x, scale, epsilon, axis: mx.fast.rms_norm(x, scale, epsilon),
     "concat": lambda *tensors, axis: mx.concatenate(list(tensors), axis),
     "stack": lambda *tensors, axis: mx.stack(list(tensors), axis),
-    "pad": lambda x, value, widths: mx.pad(x, list(pad_widths(widths, x.ndim)), constant_values=value),
+    "pad": lambda x, value, widths: mx.pad(x, [(a, b) for a, b in pad_widths(widths, x.ndim)], constant_values=value),
     "tile": lambda x, repeats: mx.tile(x, repeats),
     "tril": lambda x, diagonal: mx.tril(x, diagonal),
     "triu": lambda x, diagonal: mx.triu(x, diagonal),

@@ -103,13 +103,9 @@ class OnnxBackend[Compiled](ExportingBackend[Hashable, Compiled]):
     def _source(self, call: Call, series: Sequence[Call]) -> Hashable:
         """The bytes of a model, or what tells one use of the user's file from another."""
         if (model := call.program.model) is not None:
-            return (
-                model,
-                call.program.input_names,
-                call.program.input_types,
-                call.program.output_names,
-                told_of_inputs(call),
-            )
+            program = call.program
+            use: tuple[object, ...] = model, program.input_names, program.input_types, program.output_names
+            return (*use, told_of_inputs(call))
         return bytes(model_of(call, series, self.decomposes).SerializeToString())
 
     @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 
 import dask.config
 from distributed import Client, KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 from distributed.utils import silence_logging_cmgr
 
 from specrun.backends.base import BackendInfo

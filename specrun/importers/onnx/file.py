@@ -103,8 +103,8 @@ class Contents:
 
     def tensors(self) -> Iterator[TensorProto]:
         yield from self.original.graph.initializer
-        for part in (self.original.graph, *self.original.functions):
-            yield from stored_tensors(part.node)
+        for nodes in (self.original.graph.node, *(function.node for function in self.original.functions)):
+            yield from stored_tensors(nodes)
 
 
 def open_model(path: Path) -> ModelFile:

@@ -67,7 +67,7 @@ class Folder:
             operands = [None if slot is None else self._read(self.builder.symbols[slot]) for slot in step.operands]
             for slot, result, (dtype, _) in zip(slots, step_values(step, operands, Rules()), step.result_types):
                 self._values[self.builder.symbols[slot]] = representable(np.asarray(result), dtype)
-        return self._read(symbol)
+        return np.asarray(self._read(symbol))
 
     def _read(self, symbol: Symbol) -> Any:
         if symbol not in self._values:

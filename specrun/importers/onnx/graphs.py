@@ -104,7 +104,7 @@ class GraphWriter:
         if schema is not None and not subgraphs(node):
             _check(node, opsets)
         if rule is not None and opsets[domain] < rule.since:
-            results = self._inlined(node, upgraded(node, operands, opsets, rule.since), operands, scope)
+            results: Any = self._inlined(node, upgraded(node, operands, opsets, rule.since), operands, scope)
         else:
             call = Call(
                 node,

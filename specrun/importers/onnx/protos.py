@@ -69,7 +69,8 @@ def names_read(node: NodeProto) -> list[str]:
     """The node's inputs, and the tensors that its subgraphs take from outside."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
-        own = {*(x.name for x in (*graph.input, *graph.initializer)), *(y for x in graph.node for y in x.output)}
+        own = {x.name for x in graph.input} | {x.name for x in graph.initializer}
+        own |= {y for x in graph.node for y in x.output}
         used = [*(name for inner in graph.node for name in names_read(inner)), *(x.name for x in graph.output)]
         names += [name for name in used if name not in own]
     return names

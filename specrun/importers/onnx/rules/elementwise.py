@@ -106,7 +106,7 @@ def activation_with_alpha(call: Call, x: Symbol) -> Any:
 
 @rule("Selu")
 def selu(call: Call, x: Symbol) -> Symbol:
-    return ops.elu(x, call["alpha"]) * call["gamma"]
+    return ops.multiply(ops.elu(x, call["alpha"]), call["gamma"])
 
 
 @rule("HardSigmoid")

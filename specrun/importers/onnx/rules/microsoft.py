@@ -103,7 +103,7 @@ def packed_attention(call: Call, x: Symbol, weights: Symbol, *optional: Symbol |
 
 @rule("MultiHeadAttention", domain=MICROSOFT)
 def attention(call: Call, q: Symbol, *optional: Any) -> tuple[Symbol, ...]:
-    k, v, offset, mask, bias, past_k, past_v, *rest = (*optional, *[None] * 7)
+    k, v, offset, mask, bias, past_k, past_v, *rest = list(optional) + [None] * 7
     _refuse("packed operands or a shared buffer", k is None or v is None, *rest)
     _refuse("a bias for keys that have heads", offset is not None and len(k.shape) == 4)
     offsets = pieces(offset, 0, (q.shape[2], k.shape[2], v.shape[2])) if offset else ()

@@ -19,25 +19,27 @@ _POSITION_ROUNDOFF = 2.0**-22
 class _Axis(NamedTuple):
     axis: int
     length: int
-    count: int
-    """Of the result's elements along it."""
+    new_length: int
     scale: Fraction
     region: tuple[Fraction, Fraction]
 
     def positions(self, transform: str) -> list[Fraction]:
         """Where each element of the result lies in x."""
-        last, places = self.length - 1, [Fraction(i) for i in range(self.count)]
+        last, places = self.length - 1, [Fraction(i) for i in range(self.new_length)]
         if transform in ("align_corners", "tf_crop_and_resize"):
             start, end = self.region if transform == "tf_crop_and_resize" else (0, 1)
-            if self.count == 1:
+            if self.new_length == 1:
                 return [(start + end) * last * _HALF if transform == "tf_crop_and_resize" else Fraction(0)]
-            return [(start + (end - start) * i / (self.count - 1)) * last for i in places]
-        if transform == "pytorch_half_pixel" and self.count == 1:
+            return [(start + (end - start) * i / (self.new_length - 1)) * last for i in places]
+        if transform == "pytorch_half_pixel" and self.new_length == 1:
             return [Fraction(0)]
-        centred = (self.length - self.count / self.scale) / 2
+        centred = (self.length - self.new_length / self.scale) / 2
         inward, back = {
-            **{"half_pixel": (_HALF, _HALF), "pytorch_half_pixel": (_HALF, _HALF), "asymmetric": (0, 0)},
-            **{"half_pixel_symmetric": (_HALF, _HALF - centred), "tf_half_pixel_for_nn": (_HALF, 0)},
+            "half_pixel": (_HALF, _HALF),
+            "pytorch_half_pixel": (_HALF, _HALF),
+            "half_pixel_symmetric": (_HALF, _HALF - centred),
+            "tf_half_pixel_for_nn": (_HALF, Fraction(0)),
+            "asymmetric": (Fraction(0), Fraction(0)),
         }[transform]
         return [(i + inward) / self.scale - back for i in places]
 
@@ -61,7 +63,7 @@ def _axes(call: Call, x: Symbol) -> list[_Axis]:
     every = map(
         _Axis, axes, lengths, counts, scales, zip(ends[: len(axes)], ends[len(axes) :], strict=True), strict=True
     )
-    return [one for one in every if one.scale != 1 or one.region != (0, 1)]
+    return [one for one in every if one.scale != 1 or one.region != (Fraction(0), Fraction(1))]
 
 
 @rule("Resize", "Upsample")
@@ -87,7 +89,7 @@ def _nearest(call: Call, x: Symbol, axis: _Axis, positions: list[Fraction]) -> S
     }[call.get("nearest_mode", "floor")]
 
     def places(shift: float) -> Array:
-        return np.clip([rounding(position + Fraction(shift)) for position in positions], 0, axis.length - 1)
+        return np.array([rounding(position + Fraction(shift)) for position in positions]).clip(0, axis.length - 1)
 
     exact = places(0)
     y = ops.take(x, call.constant(exact), axis.axis)
@@ -120,7 +122,7 @@ def _blended(call: Call, x: Symbol, axis: _Axis, positions: list[Fraction], give
     weights = weights / np.where((total := weights.sum(1, keepdims=True)) == 0, 1, total)
     trailing, inner = [1] * (len(x.shape) - 1 - axis.axis), slice(1, -1)
     places = places.clip(0, axis.length - 1)
-    factors = reshaped(call.constant(weights[:, inner], x.dtype), axis.count, 2 * reach, *trailing)
+    factors = reshaped(call.constant(weights[:, inner], x.dtype), axis.new_length, 2 * reach, *trailing)
     factors = ops.may_round(factors, given.dtype if given.dtype.inexact else x.dtype)
     y = ops.sum(ops.take(x, call.constant(places[:, inner]), axis.axis) * factors, axis.axis + 1)
     # The error of a position grows with it, and that of the result with the local slope. The polynomial of a cubic

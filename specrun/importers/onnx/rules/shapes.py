@@ -152,7 +152,8 @@ def pad(call: Call, x: Symbol, _: Symbol | None = None, value: Symbol | None = N
         return y if tuple(pairs) == widths else ops.slice(y, index)
 
     if mode != "constant":
-        return _padded_with_itself(call, cropped(x), widths, mode)
+        padded: Symbol = _padded_with_itself(call, cropped(x), widths, mode)
+        return padded
     if value is None or not value.type.size:
         return cropped(ops.pad(x, widths, call.get("value", 0)))
     inside = ops.pad(broadcast_to(call.constant(1), x.shape), widths)

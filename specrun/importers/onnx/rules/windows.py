@@ -184,8 +184,8 @@ def max_unpool(call: Call, x: Symbol, index: Symbol, *_: Symbol | None) -> Symbo
 @rule("Col2Im")
 def columns_to_image(call: Call, x: Symbol, *_: Symbol) -> Symbol:
     size = call["image_shape"]
-    places, inside, _ = _taps(_windows(call, size, call["block_shape"]), False)
-    places, inside = (part.reshape(-1, part.shape[-1]).T.ravel() for part in (places, inside))
+    taps = _taps(_windows(call, size, call["block_shape"]), False)[:2]
+    places, inside = (part.reshape(-1, part.shape[-1]).T.ravel() for part in taps)
     terms = reshaped(x, x.shape[0], x.shape[1] // math.prod(call["block_shape"]), places.size)
     image = zeros_like(x, shape=(*terms.shape[:2], math.prod(size)))
     terms = ops.take(terms, call.constant(np.flatnonzero(inside)), 2)

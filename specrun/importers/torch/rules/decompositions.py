@@ -51,8 +51,9 @@ def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool = True, un
         return solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
     if upper:
         return solve_triangular(a.flip(-2, -1), b.flip(-2), upper=False, unitriangular=unitriangular).flip(-2)
-    solved = b.new_empty(*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), 0, b.shape[-1])
-    for i, (factors, row) in enumerate(zip(a.split(1, -2), b.split(1, -2), strict=True)):
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
+    solved = b.new_empty(*batch, 0, b.shape[-1])
+    for i, (factors, row) in enumerate(zip(torch.split(a, 1, -2), torch.split(b, 1, -2), strict=True)):
         row = row - factors[..., :i] @ solved
         solved = torch.cat([solved, row if unitriangular else row / factors[..., i : i + 1]], -2)
     return solved
