@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16, float8_e4m3fn
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 from scipy.special import softmax
 from support import kernels, load, run_one
 
@@ -215,3 +215,19 @@ def test_a_scatter_may_round_each_partial_product(dtype, deviation):
     np.multiply.at(got, inputs["index"], src)
     assert verdict(got, "scatter_reduce(x, index, src, reduce=prod)", **inputs) == "passed"
     assert verdict((got * f32(1.03)).astype(dtype), "scatter_reduce(x, index, src, reduce=prod)", **inputs) == "failed"
+
+
+def test_a_function_in_8_bits_may_go_through_float16_but_be_no_worse():
+    x = np.arange(1, 96, dtype=np.uint8).view(float8_e5m2)
+    through_float16 = np.log1p(x.astype(f32)).astype(np.float16).astype(float8_e5m2)
+    assert (through_float16 != np.log1p(x.astype(f32)).astype(float8_e5m2)).any()
+    assert verdict(through_float16, "log1p(x)", x=x) == "passed"
+    assert verdict((np.log1p(x.astype(f32)) * f32(1.02)).astype(float8_e5m2), "log1p(x)", x=x) == "failed"
+
+
+def test_results_that_may_all_be_flushed_are_conclusive_and_have_no_sharpness():
+    x = np.arange(1, 129, dtype=np.uint16).view(bfloat16)
+    assert verdict(0 * x, "sin(x)", x=x, subnormals="either") == "passed"
+    assert verdict(2 * x, "sin(x)", x=x, subnormals="either") == "failed"
+    x = x[:64].reshape(8, 8)
+    assert (specrun.assert_accurate(0 * x[0], "mean(x, axis=0)", x=x, subnormals="either").detects or 0) < 1

@@ -66,7 +66,8 @@ def blind_spot(estimate: Estimate, rules: Rules, passes: Callable[[Array], bool]
     right = representable(estimate.value, dtype)
     counts = np.isfinite(right) & ~estimate.open_ended() if dtype.inexact else np.ones(right.shape, bool)
     # A subnormal has too few bits for a tenth of it to count, and zero is right for one that may be flushed.
-    is_normal = counts & (np.abs(right) >= dtype.format.smallest_normal) if dtype.inexact else counts
+    # The smallest normal may be such a value rounded up.
+    is_normal = counts & (np.abs(right) > dtype.format.smallest_normal) if dtype.inexact else counts
     candidates = {"zeros": (np.zeros_like(right), is_normal if rules.may_flush(dtype) else counts)}
     for way, factor in (("large", 1 + TOO_BLUNT), ("small", 1 - TOO_BLUNT)) if dtype.kind != "bool" else ():
         scaled = estimate.value * factor

@@ -1,5 +1,6 @@
 """What one output is held to: an interval for each element and, where witnesses have run, their statistics."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -80,9 +81,8 @@ class Standard:
     def detects(self) -> float:
         """The smallest uniform relative error that would fail, or infinity."""
         by_intervals = interval_detects(self.estimate, is_rough=not self.can_fail)
-        return (
-            by_intervals if self.statistics is None else float(np.fmin(by_intervals, gain_detected([self.statistics])))
-        )
+        by_gain = math.inf if self.statistics is None else gain_detected([self.statistics])
+        return min(by_intervals, by_gain) if by_gain < 1 else by_intervals
 
 
 def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measurement, Objection]:

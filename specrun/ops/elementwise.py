@@ -12,7 +12,7 @@ import numpy as np
 from specrun.numerics import mpfr
 from specrun.numerics.convert import representable
 from specrun.numerics.estimate import Estimate
-from specrun.numerics.formats import BOOL, FLOAT32, FLOAT64, Array, DType, TensorType
+from specrun.numerics.formats import BOOL, FLOAT16, FLOAT32, FLOAT64, Array, DType, TensorType
 from specrun.numerics.modes import working_format
 from specrun.numerics.rounding import near_tie, spacing
 from specrun.numerics.witnesses import Panel, Stack, members, with_rank
@@ -157,8 +157,8 @@ class Elementwise(Op):
                 return np.asarray((2 * self.ulps + 4) * spacing(scale, form))
             ulps = min(self.ulps, self.narrow_ulps) if site.dtype.bits < 32 else self.ulps
             if site.dtype.bits <= 8:
-                # No hardware computes in 8 bits, where two ULPs would admit an error of a half.
-                ulps = math.ldexp(self.ulps, form.mantissa_bits - FLOAT32.format.mantissa_bits)
+                # Two ULPs of 8 bits would admit an error of a half. Hardware computes these in float16 or wider.
+                ulps = ulps and math.ldexp(ulps + 0.5, form.mantissa_bits - FLOAT16.format.mantissa_bits)
         return self._ulps_around(site, result, ulps + slack) if ulps + slack else None
 
     def _ulps_around(self, site: Site, result: Estimate, ulps: float) -> Array:

@@ -9,6 +9,7 @@ failures:
       - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-below]
       - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-*float16-above]
   - reason: Casts to 16 bits round twice, through float32.
+    symptom: [unexpected infinity, wrong values]
     backend: jax
     intermittent: true
     ids: specs/conversion/cast.yaml::cast_from_integers[*int*-bfloat16-random]
@@ -24,6 +25,7 @@ failures:
       - specs/elementwise/binary.yaml::gradient[subtract-*float16-broadcast]
       - specs/normalisation/group_norm.yaml::gradient[*_norm-*float16]
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
+    symptom: wrong values
     backend: [jax, "jax:cuda"]
     intermittent: true
     ids:
@@ -33,6 +35,7 @@ failures:
       - specs/softmax/softmax.yaml::gradient[log_softmax-*float16-*]
 
   - reason: Attention takes its softmax in float32, even for float64.
+    symptom: wrong values
     backend: [jax, "jax:cuda"]
     ids:
       - specs/attention/attention.yaml::attention_size[float64-one_query-full]
@@ -50,12 +53,14 @@ failures:
       - specs/attention/attention.yaml::attention_gradient[float64-*]
 
   - reason: Activations and softmax round every step to the tensor's own dtype.
+    symptom: [unexpected NaN, wrong values]
     backend: [jax, "jax:cuda"]
     ids:
       - specs/elementwise/unary.yaml::computed_wide
       - specs/softmax/softmax.yaml::computed_wide[softmax-*]
       - specs/softmax/softmax.yaml::computed_wide[log_softmax-*]
   - reason: Activations and softmax round every step to the tensor's own dtype.
+    symptom: [unexpected NaN, wrong values]
     backend: [jax, "jax:cuda"]
     intermittent: true
     ids:
@@ -81,6 +86,7 @@ failures:
       - specs/elementwise/binary.yaml::special[remainder-float32]
       - specs/elementwise/binary.yaml::special[remainder-float64]
   - reason: A subnormal intermediate is flushed in remainder and complex division, though the result is normal.
+    symptom: [inconclusive, lost infinity, wrong values]
     backend: jax
     intermittent: true
     ids:
@@ -93,6 +99,7 @@ failures:
       - specs/elementwise/complex.yaml::wide_range[*-divide-tiny]
 
   - reason: float64 cbrt and tanh, and complex cosh are a few ULP over their budgets on a few inputs.
+    symptom: wrong values
     backend: jax
     intermittent: true
     ids:
@@ -103,6 +110,7 @@ failures:
       - specs/elementwise/complex.yaml::unary[complex64-*-cosh]
 
   - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
+    symptom: wrong values
     backend: jax:cuda
     ids: specs/reduction/sums.yaml::gradient[cumsum-*float16]
 
@@ -132,3 +140,21 @@ failures:
     symptom: wrong values
     backend: jax
     ids: specs/indexing/scatter.yaml::reduced_gradient[scatter_reduce-*-amax]
+
+  - reason: Functions that XLA composes from others round every step to 8 bits.
+    symptom: wrong values
+    backend: jax
+    ids:
+      - specs/sweeps/unary.yaml::every_value[asinh-float8_*]
+      - specs/sweeps/unary.yaml::every_value[acosh-float8_*]
+      - specs/sweeps/unary.yaml::every_value[atanh-float8_e4m3fn]
+      - specs/sweeps/unary.yaml::every_value[log10-float8_*]
+
+  - reason: XLA may flush these subnormal operands, and the result can then be almost anything.
+    symptom: inconclusive
+    backend: jax
+    ids:
+      - specs/elementwise/binary.yaml::range[fmod-bfloat16-subnormal]
+      - specs/elementwise/binary.yaml::range[fmod-float32-subnormal]
+      - specs/elementwise/binary.yaml::range[fmod-float64-subnormal]
+      - specs/elementwise/unary.yaml::range[cbrt-bfloat16-subnormal]
