@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 from support import backend_named, load
 
 import specrun
@@ -34,7 +34,7 @@ def assert_parts_agree(case, rng, *, must_shrink=False):
         place = tuple(slice(n // 2, n) for n in whole.shape) if must_shrink else place
         program, sources = part_of(case.program, name, place, rules)
         blocks = [tensors[position].holding(tensors[position].values[*at, ...]) for position, at in sources]
-        quick = QuickValues(rules, 1 << 30, in_float32=False).of(program, [x.values for x in blocks])
+        quick = QuickValues(rules, 1 << 30, in_float32=False).of(program, [x.values for x in blocks]).value
         largest = np.abs(whole[np.isfinite(whole)].astype(complex)).max(initial=0)
         for found in (oracle.reference(program, [x.wide for x in blocks], rules)[0], quick):
             np.testing.assert_allclose(found, whole[place], 1e-6, 1e-9 * largest + 1e-12, err_msg=case.name)
@@ -81,6 +81,8 @@ JOBS = {
     "silu(a) * b": (lambda a, b: a * expit(a) * b, {"a": (256, 256), "b": (256, 256)}),
     "exp(a)": (np.exp, {"a": (512, 512)}),
     "sum(a, axis=1)": (lambda a: a.sum(1), {"a": (512, 512)}),
+    "a * b - b * c": (lambda a, b, c: a * b - b * c, dict.fromkeys("abc", (256, 256))),
+    "log_softmax(a)": (lambda a: log_softmax(a, -1), {"a": (128, 512)}),
 }
 
 
@@ -117,7 +119,8 @@ def test_a_right_result_passes_and_detects_is_true(compute, dtype):
     inputs, right = job(compute, dtype)
     accuracy = verdict(right.astype(dtype), compute, inputs)
     assert accuracy.elements == right.size
-    scaled = (right.astype(float) * (1 + 1.2 * accuracy.detects)).astype(dtype)
+    exact = JOBS[compute][0](*(x.astype(float) for x in inputs.values()))
+    scaled = (exact * (1 + 1.2 * accuracy.detects)).astype(dtype)
     assert "in the part [" in verdict(scaled, compute, inputs)
 
 
@@ -130,7 +133,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("compute", "dtype"), list(zip(JOBS, [f32, bfloat16, f32, f16, f32, bfloat16])))
+@pytest.mark.parametrize(("compute", "dtype"), list(zip(JOBS, [f32, bfloat16, f32, f16, f32, bfloat16, bfloat16, f16])))
 @settings(max_examples=5, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(list(FAULTS)), st.integers(0, 127), st.integers(0, 255), st.sampled_from([1, 4, 30, 300]))
 def test_the_screen_passes_nothing_that_the_whole_method_clearly_fails(compute, dtype, fault, i, j, ulps):
@@ -178,3 +181,21 @@ def test_memory_does_not_grow_with_the_output():
 def test_the_memory_that_a_large_case_needs_is_little_more_than_its_tensors():
     (case,) = load("inputs:\n  x: {dtype: bfloat16, shape: [8388609, 256], fill: 1}\ncompute: rms_norm(x)")
     assert 12 < host_bytes(case) / 2**30 < 13
+
+
+@pytest.mark.parametrize("compute", ["a * b - b * c", "a + b"])
+def test_a_sum_that_is_rounded_at_every_step_is_settled_by_the_screen(compute, monkeypatch):
+    inputs = {name: x for name, x in job("a * b - b * c", bfloat16)[0].items() if name in compute}
+    doubts, parts_of = [], by_parts.ByParts._doubtful_parts
+    monkeypatch.setattr(by_parts.ByParts, "_doubtful_parts", lambda self, x: doubts.extend(x) or parts_of(self, x))
+    assert verdict(eval(compute, dict(inputs)), compute, inputs).elements == 256 * 256
+    assert doubts == []
+
+
+def test_a_tie_must_go_to_the_even_side():
+    inputs = {"a": np.ones((256, 256), bfloat16), "b": np.full((256, 256), 2.0**-8, bfloat16)}
+    inputs["a"][::2] = 2
+    got = inputs["a"].copy()
+    assert verdict(got, "a + b", inputs).elements == got.size
+    got[101, 7] += bfloat16(2.0**-7)
+    assert "at [101, 7]" in verdict(got, "a + b", inputs)

@@ -19,12 +19,12 @@ from specrun.checks.strays import Strays
 from specrun.checks.trial import Trial
 from specrun.checks.verdict import Verdict
 from specrun.numerics.blocks import in_threads, thread_count
-from specrun.numerics.formats import Array, Shape
+from specrun.numerics.formats import Shape
 from specrun.numerics.modes import Rules
 from specrun.program.cutting import Place, all_of, block_of, shape_of
 from specrun.program.graph import Program
 from specrun.program.parts import Tiling, elements_touched, part_of, tile_shape, tiles, witness_cost
-from specrun.program.quick import quick_values
+from specrun.program.quick import Quick, quick_values
 from specrun.program.witnessing import needs_witnesses
 
 _LARGE = 1 << 17
@@ -75,7 +75,9 @@ class ByParts:
         self._program, self._got = trial.call.program, trial.outputs[output]
         self._type, self._cost = self._program.type_of(output), witness_cost(self._program)
         self._sample_shape = self._tile_shape(_SAMPLE)
-        self._samples: list[Judged] = []
+        self._samples: dict[Place, Judged] = {}
+        self._is_exact = not needs_witnesses(self._program)
+        self._values = quick_values(self._program, output, rules, must_be_exact=self._is_exact)
         self._strays = Strays(trial, output, rules)
 
     def verdict(self) -> Verdict:
@@ -91,28 +93,28 @@ class ByParts:
         levels = sorted(found.levels, key=lambda level: level[0])
         if noise is not None and levels and levels[-1][0] > 2 * levels[0][0]:
             # The samples may all have come from noisier blocks, and would then excuse a fault among the calm ones.
-            self._samples += self._judged([self._around(levels[0][1], self._sample_shape)])
+            self._samples |= self._judged([self._around(levels[0][1], self._sample_shape)])
             if (lower := self._noise()) is None or lower.ulps < noise.ulps * 0.7 or lower.share < noise.share * 0.7:
                 screen, found = self._screen(lower)
         for batch in batched(self._doubtful_parts(found.doubts), thread_count(), strict=False):
             self._judged(batch, is_chosen=True)
         for axis, position in screen.doubts_across(found):
             self._judged([self._wide_part(axis, position)], is_chosen=True)
-        verdicts = [sample.verdict for sample in self._samples]
+        verdicts = [sample.verdict for sample in self._samples.values()]
         details = max((x.details or {} for x in verdicts if x.status == "passed"), key=lambda x: x["margin"])
         note = verdicts[0].message if len({x.message for x in verdicts}) == 1 else ""
         return Verdict("passed", note, self._got.size, 0, found.max_ulp, details, self._detects(screen))
 
     def _detects(self, screen: Screen) -> float | None:
         """An error that puts the blocks in doubt, and that the samples would fail. Doubtful parts are larger."""
-        alone = max((x.verdict.detects for x in self._samples if x.verdict.detects is not None), default=None)
+        alone = max((x.detects for x, _ in self._samples.values() if x.detects is not None), default=None)
         if alone is None or not self._statistics():
             return alone
         doubted = screen.surely_doubted(math.prod(_block_shape(self._tile_shape(_EVALUATED))))
-        return min(alone, max(gain_detected(self._statistics()), doubted))
+        return min(alone, max(gain_detected(list(self._statistics().values())), doubted))
 
-    def _statistics(self) -> list[Statistics]:
-        return [x.statistics for x in self._samples if x.statistics is not None]
+    def _statistics(self) -> dict[Place, Statistics]:
+        return {place: x.statistics for place, x in self._samples.items() if x.statistics is not None}
 
     def _take_samples(self) -> None:
         """The first part, the last, and some between."""
@@ -124,16 +126,23 @@ class ByParts:
             starts = (round(share * (count - 1)) * side for count, side in zip(counts, self._sample_shape))
             places.append(tuple(slice(start, start + side) for start, side in zip(starts, self._sample_shape)))
         self._samples = self._judged(list(dict.fromkeys(places)))
-        if 2 * sum(x.verdict.status == "inconclusive" for x in self._samples) >= len(self._samples):
+        if 2 * sum(x.verdict.status == "inconclusive" for x in self._samples.values()) >= len(self._samples):
             # More elements make a sharper test.
-            self._samples += self._judged([self._wide_part(0, self._type.shape[0] // 2)])
-            if self._samples[-1].verdict.status == "inconclusive":
-                raise _Settled(self._samples[-1].verdict)
+            self._samples |= self._judged([wide := self._wide_part(0, self._type.shape[0] // 2)])
+            if self._samples[wide].verdict.status == "inconclusive":
+                raise _Settled(self._samples[wide].verdict)
 
     def _noise(self) -> Noise | None:
-        return Noise.learn(self._statistics(), self._type.dtype.format) if self._type.dtype.kind == "float" else None
+        if self._type.dtype.kind != "float":
+            return None
+        parts = [(statistics, self._quick(place).size) for place, statistics in self._statistics().items()]
+        return Noise.learn(parts, self._type.dtype.format)
 
-    def _judged(self, places: Sequence[Place], *, is_chosen: bool = False) -> list[Judged]:
+    def _quick(self, place: Place) -> Quick:
+        inputs, (program, sources) = self._trial.call.inputs, part_of(self._program, self._output, place, self._rules)
+        return self._values.of(program, [block_of(inputs[position].values, at) for position, at in sources])
+
+    def _judged(self, places: Sequence[Place], *, is_chosen: bool = False) -> dict[Place, Judged]:
         """The full method. A part chosen for its errors is the worst of many, and its limits allow for that."""
 
         def judge(place: Place) -> Judged:
@@ -145,12 +154,10 @@ class ByParts:
             if verdict.status == "failed":
                 whole = self._judge(self._trial).verdict if self._cost <= _WIDE.goal else verdict
                 raise _Settled(whole if whole.status == "failed" else verdict)
-        return judged
+        return dict(zip(places, judged, strict=True))
 
     def _screen(self, noise: Noise | None) -> tuple[Screen, Screened]:
-        is_exact = not needs_witnesses(self._program)
-        values = quick_values(self._program, self._output, self._rules, must_be_exact=is_exact)
-        screen = Screen(self._type, noise, self._strays.most_share, is_exact=is_exact)
+        screen = Screen(self._type, noise, self._strays.most_share, is_exact=self._is_exact)
         shape, total = self._tile_shape(_EVALUATED), Screened()
         places = list(tiles(all_of(self._type.shape), shape))
         if self._rules.subnormals == "flush" or self._type.dtype.kind == "complex":
@@ -158,18 +165,16 @@ class ByParts:
             total.doubts = [Doubt(1.0, place) for place in places]
             return screen, total
 
-        def compare(work: Iterable[tuple[Place, Array]]) -> Screened:
+        def compare(work: Iterable[tuple[Place, Quick]]) -> Screened:
             found = Screened()
-            for place, value in work:
-                screen.compare(self._got[place], value, place, found)
+            for place, quick in work:
+                screen.compare(self._got[place], quick, place, found)
             self._check_strays(found)
             return found
 
-        def blocks(place: Place) -> list[tuple[Place, Array]]:
-            program, sources = part_of(self._program, self._output, place, self._rules)
-            inputs = self._trial.call.inputs
-            value = values.of(program, [block_of(inputs[position].values, at) for position, at in sources])
-            return [(at, value[_within(at, place)]) for at in tiles(place, _block_shape(shape))]
+        def blocks(place: Place) -> list[tuple[Place, Quick]]:
+            quick = self._quick(place)
+            return [(at, quick.part(_within(at, place))) for at in tiles(place, _block_shape(shape))]
 
         if len(places) < thread_count():
             # BLAS has all threads for so large a part, and its blocks share them afterwards.

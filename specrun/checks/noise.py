@@ -1,7 +1,8 @@
 """A floor under the witnesses' scatter, learnt from a few parts of a large output, by which the rest is screened.
 
-An element's floor is the larger of two sizes: so many ULPs of its value, and, where terms cancel, a share of the values
-around it. Both are the least that the parts show. The limits are stricter than those of a thorough panel.
+An element's floor is the larger of two sizes: so many ULPs of its value or of the rounded terms that were added to give
+it, and, where a long sum cancels, a share of the values around it. Both are the least that the parts show. The limits
+are stricter than those of a thorough panel.
 """
 
 import math
@@ -52,16 +53,16 @@ class Noise:
     """The relative error that all elements of a slice may have in common."""
 
     @classmethod
-    def learn(cls, parts: Sequence[Statistics], form: FloatFormat) -> Self | None:
-        """None if a correct result need not scatter at all."""
-        usable = [part for part in parts if np.count_nonzero(part.is_used) >= _LEAST_ELEMENTS]
+    def learn(cls, parts: Sequence[tuple[Statistics, Array]], form: FloatFormat) -> Self | None:
+        """From each part's witnesses and its `Quick.size`. None if a correct result need not scatter at all."""
+        usable = [(x, size.reshape(-1)) for x, size in parts if np.count_nonzero(x.is_used) >= _LEAST_ELEMENTS]
         if not usable:
             return None
-        ulps, share = map(min, zip(*(_floors(part, form) for part in usable), strict=True))
+        ulps, share = map(min, zip(*(_floors(*part, form) for part in usable), strict=True))
         if ulps < _LEAST_ULPS:
             return None
         noise = cls(form, ulps, share)
-        levels, signals, gains = zip(*map(noise._of_witnesses, usable), strict=True)
+        levels, signals, gains = zip(*(noise._of_witnesses(*part) for part in usable), strict=True)
         shared = {key: min(x.get(key, x["whole"]) for x in gains) for key in set().union(*gains)}
         return replace(noise, level=min(*levels, _MOST_LEVEL), signal=min(signals), shared_gain=shared)
 
@@ -78,10 +79,10 @@ class Noise:
             np.fmax(floor, around, out=floor)
         return floor
 
-    def _of_witnesses(self, part: Statistics) -> tuple[float, float, dict[Slicing, float]]:
+    def _of_witnesses(self, part: Statistics, size: Array) -> tuple[float, float, dict[Slicing, float]]:
         """Their level, the signal and their shared gains, when they are screened as a result is."""
         value = np.where(part.is_used, part.value, 0.0).reshape(part.shape)
-        floor = self.floor(value, spacing(value, self.form))
+        floor = self.floor(value, spacing(np.where(part.is_used, size, 0.0).reshape(part.shape), self.form))
         z, signal = part.errors().reshape(-1, *part.shape) / floor, value / floor
         z[np.abs(z) > MOST_Z * _MOST_LEVEL] = 0
         level = math.sqrt(np.sum(z[part.panel.plain :] ** 2) / part.panel.dithered / np.count_nonzero(part.is_used))
@@ -95,10 +96,10 @@ class Noise:
         return level, math.sqrt(power["whole"][0] / signal.size), {"whole": 0.0} | shared
 
 
-def _floors(part: Statistics, form: FloatFormat) -> tuple[float, float]:
+def _floors(part: Statistics, size: Array, form: FloatFormat) -> tuple[float, float]:
     """In ULPs, and as a share of the local size."""
-    counts = np.isfinite(part.sigma) & (part.value != 0)
-    sigma, size = part.sigma[counts], np.abs(part.value[counts])
+    counts = np.isfinite(part.sigma) & (part.value != 0) & (size != 0)
+    sigma, size = part.sigma[counts], np.abs(size[counts], dtype=np.float64)
     if sigma.size < _LEAST_ELEMENTS:
         return math.inf, math.inf
     in_ulps = sigma / spacing(size, form)

@@ -9,19 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from specrun.checks.noise import MOST_Z, Noise, Slicing, slice_sums
+from specrun.checks.statistics import RMS_MARGIN, RMS_TAIL
 from specrun.numerics.convert import narrow
-from specrun.numerics.formats import FLOAT64, Array, TensorType
-from specrun.numerics.rounding import spacing
+from specrun.numerics.formats import FLOAT64, Array, DType, TensorType
+from specrun.numerics.rounding import round_to, spacing
 from specrun.program.cutting import Place
-from specrun.program.quick import widened
+from specrun.program.quick import Quick, widened
 
 _CORRECTLY_ROUNDED = 0.5 - 2.0**-20
 """In ULPs, with room for the error of a float64 value."""
 _ROUNDED_ONCE, _ROUNDING_RMS = 0.505, math.sqrt(1 / 12)
 """The largest and the rms error in ULPs of a kernel that computes wide. Witnesses admit that everywhere."""
 _ESCALATION_RATE = 2e-3
-_RMS_DEVIATION, _RMS_MARGIN = 0.7, 0.1
-"""The rms of n normal values deviates by 0.7/√n. A thorough panel's margin is 0.15."""
+_RMS_DEVIATION = 0.7
+"""The rms of n normal values deviates by 0.7/√n."""
 _MOST_EVIDENCE = 1 << 14
 """A slice counts as at most so many independent elements. Equal values have equal errors, and witnesses of one part
 cannot measure what so few have in common."""
@@ -67,9 +68,9 @@ class Screen:
         self._rounding = _CORRECTLY_ROUNDED if is_exact else _ROUNDED_ONCE
         self._most_strays = most_strays if noise is None else min(most_strays, _MOST_STRAYS)
 
-    def compare(self, got: Array, value: Array, place: Place, found: Screened) -> None:
+    def compare(self, got: Array, quick: Quick, place: Place, found: Screened) -> None:
         """One block of the stored result against its quick values."""
-        dtype = self._type.dtype
+        dtype, value = self._type.dtype, quick.value
         if dtype.kind != "float":
             self._leave(narrow(value, dtype) != got, place, found, math.inf)
             return
@@ -78,16 +79,20 @@ class Screen:
             errors /= spacing(value, dtype.format)
             is_settled = errors < self._rounding
             found.max_ulp = max(found.max_ulp, float(np.fmax.reduce(errors, None, initial=0.0, where=errors < np.inf)))
-            self._leave(~is_settled & ~_is_same(got, value, is_settled), place, found, math.inf)
+            if not is_settled.all():
+                # Ties, which are common in a sum of two narrow values, and infinities and NaN.
+                self._leave(~is_settled & ~_is_rounded(got, value, dtype), place, found, math.inf)
             return
         errors = widened(got, value.dtype) - value
         if dtype is not FLOAT64:
             errors, value = errors.astype(np.float32, copy=False), value.astype(np.float32, copy=False)
-        self._hold_to_noise(self._noise, got, errors, value, place, found)
+        size = value if quick.size is quick.value else quick.size.astype(value.dtype, copy=False)
+        self._hold_to_noise(self._noise, errors, Quick(value, size), place, found)
 
-    def _hold_to_noise(self, noise: Noise, got: Array, z: Array, value: Array, place: Place, found: Screened) -> None:
+    def _hold_to_noise(self, noise: Noise, z: Array, quick: Quick, place: Place, found: Screened) -> None:
         """`z` is the error, and is overwritten."""
-        if not math.isfinite(_largest(value)):
+        value, size = quick
+        if not math.isfinite(_largest(size)):
             # Witnesses are needed to say where infinity and NaN are right.
             found.doubts.append(Doubt(1.0, place))
             return
@@ -97,9 +102,9 @@ class Screen:
         if ulps <= _ROUNDED_ONCE and not noise.share:
             found.levels.append((_ROUNDING_RMS / noise.ulps, place))
             return
-        floor = noise.floor(value, ulp)
+        floor = noise.floor(value, ulp if size is value else spacing(size, noise.form))
         z /= floor
-        largest = _largest(z) if noise.share else ulps / noise.ulps
+        largest = _largest(z)
         if not largest <= MOST_Z:
             strays = ~(np.abs(z) <= MOST_Z)
             if not self._leave(strays, place, found, largest / MOST_Z):
@@ -143,10 +148,13 @@ class Screen:
         if count < _LEAST_SLICE:
             return np.zeros(1)
         chance = self._chance(count)
-        rms_limit = noise.level * (1 + math.hypot(chance * _RMS_DEVIATION / math.sqrt(count), _RMS_MARGIN))
+        rms_limit = noise.level * (1 + math.hypot(RMS_TAIL * chance * _RMS_DEVIATION / math.sqrt(count), RMS_MARGIN))
         independent = (chance * noise.level) ** 2 * max(count / _MOST_EVIDENCE, 1)
         shared = noise.shared_gain.get(slicing, noise.shared_gain["whole"])
-        gains = along * along / (power * (independent + shared**2 * power) + np.finfo(sums.dtype).tiny)
+        tiny = np.finfo(sums.dtype).tiny
+        gains = along * along / (power * (independent + shared**2 * power) + tiny)
+        # A gain that all elements may share, as of a rounded denominator, is not noise.
+        squares = squares - np.minimum(along * along / (power + tiny), shared**2 * power)
         # Each slice may be off by its own factor, too little to show alone. A limit is about 4 deviations.
         spread = gains.sum() / (gains.size + 6 * math.sqrt(gains.size) + 12) * 3**2
         return np.asarray(np.sqrt(np.maximum(np.maximum(squares / (count * rms_limit**2), gains), spread)))
@@ -176,9 +184,7 @@ def _largest(x: Array) -> float:
     return float(np.maximum(x.max(), -x.min()))
 
 
-def _is_same(got: Array, value: Array, is_settled: Array) -> Array:
-    """Where both are the same infinity, or both NaN."""
-    if is_settled.all():
-        return is_settled
+def _is_rounded(got: Array, value: Array, dtype: DType) -> Array:
+    """Where the result is the value, rounded to nearest, or both are NaN."""
     wide = widened(got, value.dtype)
-    return np.asarray((wide == value) | np.isnan(wide) & np.isnan(value))
+    return np.asarray((wide == round_to(value, dtype.format)) | np.isnan(wide) & np.isnan(value))

@@ -20,9 +20,9 @@ from specrun.numerics.witnesses import Panel
 from specrun.program.cutting import Place
 from specrun.program.witnessing import Witnessed, element_sigmas
 
-_RMS_MARGIN = 0.15
+RMS_MARGIN = 0.15
 """How much noisier than the witnesses a correct result may be, where there are so many elements that chance is out."""
-_RMS_TAIL = 1.3
+RMS_TAIL = 1.3
 """The size of a normal value deviates by 0.6 about its mean of 0.8, so it needs more deviations than the value."""
 RUN = 1024
 """Long rows are judged in runs of so many elements as well."""
@@ -246,7 +246,7 @@ def _rms_limits(rms: Array, panel: Panel, z: Array | None = None) -> Array:
     """From each witness's rms in each slice. For one slice, their z in it too."""
     plain, dithered = rms[: panel.plain], rms[panel.plain :]
     mean, count = dithered.mean(0), rms.shape[1]
-    limit = mean + np.hypot(_RMS_TAIL * panel.sigmas(count) * _deviation(dithered), _RMS_MARGIN * mean)
+    limit = mean + np.hypot(RMS_TAIL * panel.sigmas(count) * _deviation(dithered), RMS_MARGIN * mean)
     # An error that many elements share, as that of a denominator, gives the mean square a longer tail than that.
     squares = dithered**2
     shared = _deviation(squares) / math.sqrt(2) if z is None else _largest_mode(z[panel.plain :])

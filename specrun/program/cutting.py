@@ -115,7 +115,8 @@ def values_in_slabs(
         return apply(step, operands)
     whole = None
     for slab in parts:
-        (part,) = apply(slab.step, [x if x is None else block_of(x, at) for x, at in zip(operands, slab.operands)])
+        given = [x if x is None else block_of(x, at) for x, at in zip(operands, slab.operands)]
+        (part,) = values_in_slabs(slab.step, given, rules, apply, most_elements)
         whole = np.empty(step.result_types[0].shape, part.dtype) if whole is None else whole
         whole[slab.result] = part
     return [np.asarray(whole)]

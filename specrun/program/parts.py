@@ -118,8 +118,9 @@ def _hull(places: Sequence[Place]) -> Place:
 
 
 def elements_touched(program: Program) -> int:
-    """What evaluating it costs."""
-    return sum(type_.size for type_ in program.input_types) + sum(map(step_elements, program.steps))
+    """What evaluating it passes through memory. The values within a primitive stay in the cache, a slab at a time."""
+    steps = (step_elements(x) if meaning(x) or x.result_types[1:] else x.result_types[0].size for x in program.steps)
+    return sum(type_.size for type_ in program.input_types) + sum(steps)
 
 
 def witness_cost(program: Program) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,11 @@ from specrun.numerics.convert import bits_of, from_bits
 from specrun.numerics.formats import BFLOAT16, FLOAT64, Array, DType, dtype_of
 from specrun.numerics.modes import Rules
 from specrun.ops import OPS
-from specrun.ops.properties import Continuity
-from specrun.program.cutting import values_in_slabs
+from specrun.ops.properties import Arithmetic, Continuity
+from specrun.program.cutting import Place, values_in_slabs
 from specrun.program.derivation import meaning
 from specrun.program.graph import Program, Step, as_results
-from specrun.program.oracle import site_of
+from specrun.program.oracle import bounding_site, site_of
 
 _SLAB = 1 << 19
 _WORTH_A_TABLE = 1 << 20
@@ -32,6 +32,15 @@ class _Lookup(NamedTuple):
     """What was applied to the input. It names the table."""
 
 
+class Quick(NamedTuple):
+    value: Array
+    size: Array
+    """At whose ULP each element may be rounded: its own value, or the largest of the terms that cancel to it."""
+
+    def part(self, place: Place) -> Quick:
+        return Quick(value := self.value[place], value if self.size is self.value else self.size[place])
+
+
 class QuickValues:
     """Evaluates the parts of one program. In float32, it is a correct implementation that rounds nothing to 16 bits."""
 
@@ -41,9 +50,11 @@ class QuickValues:
         self._tables: dict[tuple[Any, ...], Array] = {}
         self._narrow_tables: dict[tuple[Any, ...], Array] = {}
 
-    def of(self, program: Program, stored: Sequence[Array]) -> Array:
+    def of(self, program: Program, stored: Sequence[Array]) -> Quick:
         """The first output, for stored inputs."""
-        return np.asarray(self._array(program.walk(list(map(self._read, stored)), self._apply)[0]))
+        wanted = program._replace(outputs=(program.outputs[0], *_rounded_terms(program, self._rules)))
+        value, *terms = (np.asarray(self._array(x)) for x in wanted.walk(list(map(self._read, stored)), self._apply))
+        return Quick(value, reduce(np.maximum, map(np.abs, terms), np.abs(value)) if terms else value)
 
     def _read(self, stored: Array) -> Array | _Lookup:
         dtype = dtype_of(stored)
@@ -87,6 +98,24 @@ class QuickValues:
         takes_any = op.computes_in_float32 and op.continuity_at(site) is not Continuity.JUMPS
         precision = self._float if takes_any else np.float64
         return as_results(op.value(site, *(_as(precision, x) for x in operands)))
+
+
+def _rounded_terms(program: Program, rules: Rules) -> list[int]:
+    """The terms of the additions that end the program, where they may be rounded to the result's dtype."""
+    makers: list[Step | None] = [None] * len(program.input_types)
+    makers += [step if step.body is None else None for step in program.steps for _ in step.result_types]
+    dtype = program.output_types[0].dtype
+    sums = [program.outputs[0]] if dtype.kind == "float" else []
+    for slot in sums:
+        if (step := makers[slot]) is not None and OPS[step.op].adds and OPS[step.op].elementwise:
+            fresh = {term for term in step.operands if term is not None and term not in sums}
+            sums += [term for term in fresh if (maker := makers[term]) and _rounds_to(maker, dtype, rules)]
+    return sums[1:]
+
+
+def _rounds_to(step: Step, dtype: DType, rules: Rules) -> bool:
+    results = bounding_site(step, rules).results
+    return OPS[step.op].arithmetic is not Arithmetic.EXACT and all(x.dtype is dtype for x in results)
 
 
 def quick_values(program: Program, output: str, rules: Rules, *, must_be_exact: bool) -> QuickValues:

@@ -22,13 +22,15 @@ failures:
       - specs/programs/fused.yaml::*[*float16*]
       - specs/programs/near_misses.yaml::attention[*float16*]
       - specs/programs/near_misses.yaml::matmul_epilogue[*float16*]
+      - specs/found/found.yaml::filter_gradient_of_a_depthwise_conv3d
 
-  - reason: cumsum keeps its partial sums in 16 bits.
+  - reason: cumsum, and the gradient of a broadcast, keep their partial sums in 16 bits.
     symptom: [wrong values, unexpected infinity]
     intermittent: true
     ids:
       - specs/reduction/sums.yaml::*[cumsum-*float16*]
       - specs/found/found.yaml::long_cumsum
+      - specs/softmax/softmax.yaml::gradient_of_long_rows[*float16]
 
   - reason: In 16 bits, JAX writes activations and softmaxes with each step rounded.
     symptom: wrong values
@@ -49,13 +51,14 @@ failures:
       - specs/sweeps/unary.yaml::*[tan-*]
       - specs/found/found.yaml::unary[sin_*]
 
-  - reason: tan gives +0 for a subnormal of either sign, and so cannot be told from a kernel that writes zeros.
+  - reason: IREE flushes subnormals, so these results cannot be told from those of a kernel that writes zeros.
     symptom: inconclusive
     intermittent: true
     ids:
       - specs/elementwise/unary.yaml::range[tan-*-subnormal]
+      - specs/reduction/sums.yaml::subnormal[cumsum-*]
 
-  - reason: These functions are 8 to 40 ULP off in float32.
+  - reason: These functions are 8 to 40 ULP off.
     symptom: wrong values
     intermittent: true
     ids:
@@ -63,6 +66,7 @@ failures:
       - specs/elementwise/unary.yaml::*[acos-float32*]
       - specs/elementwise/unary.yaml::*[atan-float32*]
       - specs/elementwise/unary.yaml::*[sinh-float32*]
+      - specs/elementwise/unary.yaml::*[sinh-float64*]
       - specs/elementwise/unary.yaml::*[cosh-float32*]
       - specs/elementwise/unary.yaml::*[exp2-float32*]
       - specs/elementwise/unary.yaml::range[erf-*-tiny]
@@ -108,3 +112,18 @@ failures:
     intermittent: true
     ids:
       - specs/ordering/sort.yaml::*[*-uint*-descending-*]
+
+  - reason: A product of no terms kills the compiler with SIGFPE.
+    symptom: exception
+    intermittent: true
+    ids: specs/matmul/accuracy.yaml::matmul_initial[*-k0]
+
+  - reason: argsort keeps a whole row on the stack, so a long one does not compile.
+    symptom: exception
+    intermittent: true
+    ids: specs/ordering/sort.yaml::vocabulary[*argsort-*]
+
+  - reason: Complex division squares its divisor, which underflows or overflows.
+    symptom: [unexpected NaN, wrong values, unexpected infinity]
+    intermittent: true
+    ids: specs/elementwise/complex.yaml::wide_range[*-divide-*]

@@ -92,3 +92,7 @@ failures:
     symptom: lost NaN
     ids:
       - specs/indexing/scatter.yaml::reduced_nan[*-am??]
+
+  - reason: hardswish overflows on the way to a large result.
+    symptom: unexpected infinity
+    ids: specs/found/found.yaml::hardswish_of_a_large_value

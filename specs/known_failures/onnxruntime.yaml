@@ -30,6 +30,7 @@ failures:
       - specs/sweeps/casts.yaml::cast_every_value[float8_e5m2-bool]
 
   - reason: max and min lose a NaN unless it comes first.
+    symptom: lost NaN
     backend: *cpu
     link: https://github.com/microsoft/onnxruntime/issues/10514
     ids:
@@ -118,10 +119,6 @@ failures:
       - specs/attention/attention.yaml::attention_size[float64-long-*]
       - specs/attention/attention.yaml::attention_scale[float64-small-scale0.5]
       - specs/attention/attention.yaml::attention_nan[float64-few_keys-*]
-
-  - reason: Attention rounds its scores to float16.
-    backend: *cpu
-    ids: specs/attention/attention.yaml::attention_computed_wide[float16-long-spread4]
 
   - reason: GroupNormalization takes the variance as E[x²] − E[x]², which cancels.
     symptom: wrong values

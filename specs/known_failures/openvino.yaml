@@ -13,6 +13,7 @@ failures:
       - specs/reduction/*.yaml::*[*-int64*]
       - specs/conversion/cast.yaml::cast_from_integers[int32-*]
       - specs/conversion/packing.yaml::*[*int32*]
+      - specs/llm/linear.yaml::w4a16_linear
       - specs/elementwise/logic.yaml::*[int32-*]
       - specs/elementwise/logic.yaml::*[int64-*]
       - specs/indexing/gather.yaml::numbers[arange-int64-around_2_31]
@@ -131,6 +132,14 @@ failures:
       - specs/conversion/cast.yaml::cast_from_integers[*-bfloat16-*]
       - specs/conversion/quantization.yaml::quantize*[float8_*]
       - specs/sweeps/casts.yaml::cast_every_value[*int16-bfloat16]
+
+  - reason: Without AVX-512, a cast to bfloat16 truncates wherever that gives an even result.
+    symptom: [wrong values, lost infinity, lost NaN]
+    intermittent: true
+    ids:
+      - specs/conversion/cast.yaml::cast_*[float*bfloat16*]
+      - specs/conversion/cast.yaml::cast_gradient[bfloat16-*]
+      - specs/sweeps/casts.yaml::*[float*-bfloat16]
 
   - reason: QuantizeLinear adds the zero point before it rounds.
     symptom: wrong values

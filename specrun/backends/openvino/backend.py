@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from specrun.backends.base import BackendInfo, Call
+from specrun.backends.base import BackendInfo, Call, Gap
 from specrun.backends.onnx.base import OnnxBackend
-from specrun.backends.openvino.gaps import GAPS, WIDE_INTEGERS, has_wide_integers
+from specrun.backends.openvino.gaps import GAPS, NO_BFLOAT16, WIDE_INTEGERS, has_wide_integers
 from specrun.backends.openvino.runtime import openvino
 from specrun.errors import Unsupported
 from specrun.numerics.formats import DTYPES, Array
@@ -30,10 +30,13 @@ _MISSING = (
 
 
 class OpenVinoBackend(OnnxBackend[Any]):
-    dtypes, gaps = frozenset(_ELEMENT_TYPES), GAPS
+    dtypes = frozenset(_ELEMENT_TYPES)
+    gaps: Sequence[Gap] = GAPS
 
     def __init__(self) -> None:
         self._core = openvino.Core()
+        if "BF16" not in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            self.gaps = (*GAPS, NO_BFLOAT16)
         self.info = BackendInfo(
             "openvino",
             hardware=self._core.get_property("CPU", "FULL_DEVICE_NAME"),

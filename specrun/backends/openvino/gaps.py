@@ -31,6 +31,8 @@ def _mixes_dtypes(step: Step) -> bool:
     return len({x.dtype for x in step.operand_types}) > 1
 
 
+NO_BFLOAT16 = Gap("arithmetic in bfloat16 on this processor", (), {"bfloat16"}, lambda step: step.op != "cast")
+"""OpenVINO supports it only where it lists the capability BF16. Elsewhere its fallback rounds every result wrongly."""
 GAPS = (
     Gap(
         "a last block of scales that is not full", {"quantize", "dequantize", "scaled_matmul"}, when=_has_partial_block
