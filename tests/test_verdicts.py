@@ -231,3 +231,15 @@ def test_results_that_may_all_be_flushed_are_conclusive_and_have_no_sharpness():
     assert verdict(2 * x, "sin(x)", x=x, subnormals="either") == "failed"
     x = x[:64].reshape(8, 8)
     assert (specrun.assert_accurate(0 * x[0], "mean(x, axis=0)", x=x, subnormals="either").detects or 0) < 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "compute"),
+    [
+        ("float6_e2m3fn", "[-7.5, 1.5, 2.5, 3.5]", "floor(x)"),
+        ("float8_e8m0fnu", "[0.5, 1, 2, 4]", "trunc(x)"),
+        ("float6_e3m2fn", "[20, 1, 2, 3, 4, 1, 2, 3]", "log(exp2(x))"),
+    ],
+)
+def test_a_result_that_a_narrow_format_lacks_is_no_alarm(dtype, values, compute):
+    assert not run_one(f"inputs: {{x: {{dtype: {dtype}, values: {values}}}}}\ncompute: {compute}").is_wrong

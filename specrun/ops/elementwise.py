@@ -124,7 +124,9 @@ class Elementwise(Op):
         return self.finish(site, result)
 
     def finish(self, site: Site, result: Estimate) -> Estimate:
-        if self.ulps is None and self.error is None and site.rules.ulp is None:
+        # The narrowest formats lack even some exact results: the floor of −7.5, a zero, or anything negative.
+        fits = site.dtype.bits > 8 or np.array_equal(representable(result.value, site.dtype), result.value, True)
+        if self.ulps is None and self.error is None and site.rules.ulp is None and fits:
             return result.flushed(site.rules)
         if result.test == "exact":
             result.test = "correct rounding"

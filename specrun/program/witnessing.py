@@ -221,7 +221,13 @@ def _through(program: Program, inputs: list[Any], rules: Rules, panel: Panel) ->
 
 
 def _rounded(stack: Stack, dtype: DType, rules: Rules, panel: Panel) -> Stack:
-    return _flushed(panel.rounded(stack, dtype.format), dtype, rules, panel) if dtype.inexact else stack
+    if not dtype.inexact:
+        return stack
+    rounded = panel.rounded(stack, dtype.format)
+    if not dtype.format.has_nan:
+        # Such a format saturates, or the value is kept wider. No scatter spans that gap, so the interval decides.
+        rounded[1:, np.abs(rounded[0]) > dtype.format.largest] = np.nan
+    return _flushed(rounded, dtype, rules, panel)
 
 
 def _flushed(stack: Stack, dtype: DType, rules: Rules, panel: Panel) -> Stack:
