@@ -53,9 +53,9 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     for name in options.names or MODELS:
+        torch.manual_seed(0)
+        model, x, layer = MODELS[name]()
         for dtype in (torch.float32, torch.bfloat16):
-            torch.manual_seed(0)
-            model, x, layer = MODELS[name]()
             model, x = model.eval().to(options.device, dtype), x.to(options.device)
             x, spoiled = x.to(dtype) if x.is_floating_point() else x, copy.deepcopy(model)
             spoiled.get_parameter(layer).mul_(1.02)

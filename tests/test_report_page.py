@@ -193,6 +193,12 @@ def test_a_sweeps_chart_explains_itself_and_sets_nan_apart(show):
     assert label.get_attribute("x") == mark.get_attribute("x")
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float8_e8m0fnu"])
+def test_a_sweep_of_any_dtype_has_a_chart(show, dtype):
+    page = show(run_of(run_one(f"inputs: {{x: {{dtype: {dtype}, each: all}}}}\ncompute: cast(x, float32)")))
+    expect(page.locator("#sweeps")).to_contain_text("within the bound")
+
+
 def test_the_keyboard_alone_leads_to_a_case_and_back(show):
     page = show(long_run())
     focused, press = page.locator(":focus"), page.keyboard.press

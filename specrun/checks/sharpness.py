@@ -113,10 +113,10 @@ def loss_of_precision(trial: Trial, rules: Rules) -> str:
         return "the program has no step"
     _, place, step, before, after = max(growths, key=lambda growth: growth[:2])
     number = sum(earlier.op != "constant" for earlier in program.steps[: 1 - place])
-    growth = "anything" if math.isinf(after) else f"{100 * after:.2g}% of a typical value"
+    growth = "anything" if math.isinf(after) else f"{_percent(after)} of a typical value"
     return (
         f"precision is lost at step {number}, {step.op} giving {step.result_types[0]}, where the admitted error grows "
-        f"from {100 * before:.2g}% to {growth}. {_advice(step, after)}"
+        f"from {_percent(before)} to {growth}. {_advice(step, after)}"
     )
 
 
@@ -128,6 +128,10 @@ def _looseness(estimate: Estimate) -> float:
     if not part.dtype.inexact:
         return float(np.mean(part.low != part.high))
     return float(np.quantile(part.radius(), 0.5, method="higher")) / typical_size(part)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.99 else f"{100 * share:,.0f}%" if share < 1e3 else "over 100,000%"
 
 
 def _advice(step: Step, looseness: float) -> str:

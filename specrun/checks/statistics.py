@@ -145,8 +145,11 @@ class Statistics:
         """The test that uses most of its limit."""
         z = self.z_of(wide)
         found = [objection for tests in self._tests for objection in tests.objections(z)]
+        plain = max(found, key=lambda x: x[0])
         found += [(self._toward(z, x), "fingerprint", partial(str, x.headline), self._tests[0], 0) for x in mistakes]
-        margin, test, words, tests, number = max(found, key=lambda x: x[0])
+        worst = max(found, key=lambda x: x[0])
+        # Any large error has some part along a mistake, so that is only named where nothing else shows.
+        margin, (_, test, words, tests, number) = worst[0], plain if plain[0] > 1 else worst
         if margin <= 1:
             return Objection(margin, test)
         return Objection(margin, test, words(), self._blamed(z[0], tests.slicing.holds(number, z.size)))

@@ -169,7 +169,7 @@ def _chart(sweep: dict[str, Any], result: Result) -> dict[str, Any]:
     special = [x for x in sweep["binades"] if x["exponent"] >= beyond]
     worst = None
     if value := inputs.get(swept["name"], {}).get("value"):
-        number = complex(value).real
+        number = float(value == "true") if dtype.kind == "bool" else complex(value).real
         if dtype.kind == "float":
             with np.errstate(all="ignore"):
                 number = float(np.array(number).astype(dtype.numpy))  # The text is only the shortest that reads back.
