@@ -243,3 +243,10 @@ def test_results_that_may_all_be_flushed_are_conclusive_and_have_no_sharpness():
 )
 def test_a_result_that_a_narrow_format_lacks_is_no_alarm(dtype, values, compute):
     assert not run_one(f"inputs: {{x: {{dtype: {dtype}, values: {values}}}}}\ncompute: {compute}").is_wrong
+
+
+def test_the_magnitude_of_a_complex_number_is_rounded():
+    z = (normal(f32, 200) + 1j * normal(f32, 200, seed=1)).astype(np.complex64)
+    x = np.abs(z) * f32(0.97)
+    assert verdict((np.abs(z) - x) * x, "(abs(z) - x) * x", z=z, x=x) == "passed"
+    assert verdict((np.abs(z) * f32(1.00001) - x) * x, "(abs(z) - x) * x", z=z, x=x) == "failed"

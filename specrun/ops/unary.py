@@ -1,13 +1,14 @@
 """Unary ops. The budgets of elementary functions are OpenCL's."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array, DType
+from specrun.numerics.witnesses import Panel, Stack
 from specrun.ops.base import INEXACT, NUMBERS, REALS, Gradients, Op, Site
 from specrun.ops.elementwise import ZEROS, Elementwise
 from specrun.ops.properties import Continuity
@@ -74,6 +75,12 @@ class _NotHolomorphic(Elementwise):
 class _Abs(_NotHolomorphic):
     def bound(self, site: Site, *given: Any) -> Estimate:
         return _COMPLEX_ABS.bound(site, *given) if given[0].dtype.kind == "complex" else super().bound(site, *given)
+
+    def witness(self, site: Site, panel: Panel, *operands: Stack | None) -> Stack:
+        return (_COMPLEX_ABS.witness if self.rounds(site, operands) else super().witness)(site, panel, *operands)
+
+    def rounds(self, site: Site, operands: Sequence[Stack | None]) -> bool:
+        return bool(site.operands[0].dtype.kind == "complex")
 
 
 def _abs_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol:
