@@ -30,16 +30,16 @@ def gpt2():
 def resnet18():
     import timm
 
-    return timm.create_model("resnet18.a1_in1k", pretrained=True), torch.randn(1, 3, 64, 64), "layer3.0.conv1.weight"
+    return timm.create_model("resnet18.a1_in1k", pretrained=True), torch.randn(8, 3, 64, 64), "layer4.1.conv2.weight"
 
 
 MODELS = {build.__name__: build for build in (llama, gpt2, resnet18)}
 
 
-def verdict(candidate, model, x):
+def verdict(candidate, model, x, **options):
     start = time.process_time()
     try:
-        found = f"passed, detects {specrun.assert_accurate(candidate(x), model, x).detects:.2g}"
+        found = f"passed, detects {specrun.assert_accurate(candidate(x), model, x, **options).detects:.2g}"
     except AssertionError as error:
         outcome = "inconclusive" if isinstance(error, specrun.InconclusiveError) else "failed"
         found = f"{outcome}: {str(error).splitlines()[0]}"
@@ -51,7 +51,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=MODELS, help="only these models")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--wide", action="store_true", help="demand that norms and activations compute in float32")
     options = parser.parse_args()
+    wide = {"intermediates": "float32"} if options.wide else {}
     for name in options.names or MODELS:
         torch.manual_seed(0)
         model, x, layer = MODELS[name]()
@@ -60,7 +62,7 @@ def main():
             x, spoiled = x.to(dtype) if x.is_floating_point() else x, copy.deepcopy(model)
             spoiled.get_parameter(layer).mul_(1.02)
             for label, candidate in (("itself", model), ("2% off", spoiled)):
-                print(f"{name:9}{dtype!s:15}{label:7}{verdict(candidate, model, x)}", flush=True)
+                print(f"{name:9}{dtype!s:15}{label:7}{verdict(candidate, model, x, **wide)}", flush=True)
 
 
 if __name__ == "__main__":

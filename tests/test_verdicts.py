@@ -250,3 +250,20 @@ def test_the_magnitude_of_a_complex_number_is_rounded():
     x = np.abs(z) * f32(0.97)
     assert verdict((np.abs(z) - x) * x, "(abs(z) - x) * x", z=z, x=x) == "passed"
     assert verdict((np.abs(z) * f32(1.00001) - x) * x, "(abs(z) - x) * x", z=z, x=x) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "q", "v", "outcome"),
+    [
+        (bfloat16, 0, 2.0**127, "passed"),
+        (bfloat16, 0, 2.0**120, "failed"),
+        (np.float16, 60000, 1, "passed"),
+        (np.float16, 30000, 1, "failed"),
+    ],
+)
+def test_attention_may_overflow_only_in_its_sum_of_values_or_its_scaled_queries(dtype, q, v, outcome):
+    inputs = {"q": np.zeros((1, 4, 1, 1), dtype), "k": np.zeros((1, 4, 4, 1), dtype), "v": np.ones((1, 4, 4, 1), dtype)}
+    inputs["q"][0, 0], inputs["v"][0, 0] = q, v
+    got = np.ones_like(inputs["q"])
+    got[0, 0] = np.inf
+    assert verdict(got, "attention(q, k, v)", **inputs) == outcome

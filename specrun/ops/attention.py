@@ -154,7 +154,11 @@ class Attention(Composite):
         lost = max(errors.tiny, site.dtype.format.smallest) * (size.sum(2, keepdims=True) + keys)
         common = (2 * keys * u + 2 * errors.w + rounding) * np.abs(y) + carried + lost
         shifts = weights * (relative + rounding + 2 * keys * u)
-        return np.asarray(shifts @ size + np.abs(y) * np.sum(weights * relative, -1, keepdims=True) + common)
+        radius = shifts @ size + np.abs(y) * np.sum(weights * relative, -1, keepdims=True) + common
+        if keys * size.max(initial=0.0, where=size < np.inf) > (largest := working_format(site.dtype).largest / 2):
+            # Tiled kernels sum the values before they divide by the sum of the weights.
+            radius = np.where(weights @ size > largest * weights.max(-1, keepdims=True), np.inf, radius)
+        return np.asarray(radius)
 
     def decompose(self, q: Symbol, k: Symbol, v: Symbol, mask: Symbol | None, **attributes: Any) -> Symbol:
         return ops.matmul(ops.attention_weights(q, k, v, mask, **attributes), repeated_heads(v, q.shape[1]))
@@ -200,6 +204,8 @@ def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tup
         shift = shift + np.where(np.atleast_1d(errors.carried[3]).any(-1, keepdims=True), np.inf, 0.0)
     # A kernel may scale its scores last, or by log₂e too, and subtracts the largest.
     overflows = terms * max(1, 1 / (scale or 1)) > working_format(site.dtype).largest / 4
+    # It may also fold both into q, in q's own dtype.
+    overflows |= (size_q * (scale * math.log2(math.e)) > site.dtype.format.largest).any(-1, keepdims=True)
     return weights, np.where(overflows & np.isfinite(terms), np.inf, np.expm1(np.minimum(shift, 700)))
 
 
