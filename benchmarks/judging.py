@@ -1,6 +1,6 @@
 """`assert_accurate` on large tensors, beside `assert_close` against a float64 reference.
 
-    python benchmarks/judging.py [jobs] [blocks] [huge] [growth]
+    python benchmarks/judging.py [jobs] [blocks] [huge] [growth] [memory]
 
 Each side runs in a process of its own, on all cores, and draws new inputs for each round.
 """
@@ -16,9 +16,13 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from harness import report
+from harness import ROOT, report
 
 import specrun
+from specrun.backends.registry import load_backend
+from specrun.engine.judge import run_case
+from specrun.judging.memory import host_bytes
+from specrun.spec.loader import load_bytes
 
 bf16, f16, f32 = torch.bfloat16, torch.float16, torch.float32
 attention = F.scaled_dot_product_attention
@@ -151,6 +155,27 @@ def growth():
     print(f"ten times the rows: {large:.2f} s against {small:.2f} s, {large / small:.1f} times as long (at most 11)")
 
 
+def needed_and_estimated(compute, shape):
+    x = f"{{dtype: bfloat16, shape: {shape}, random: {{normal: [0, 1]}}}}"
+    spec = f"specrun: 1\ntests: [{{name: t, inputs: {{x: {x}}}, compute: '{compute}'}}]"
+    (case,), backend = load_bytes(spec.encode(), ROOT / "t.yaml", "t.yaml"), load_backend("torch")
+    before = peak_mib()
+    assert run_case(case, backend).outcome == "passed"
+    return peak_mib() - before, host_bytes(case) / 2**20
+
+
+def memory():
+    for compute, shape in {
+        "rms_norm(x)": [2**17, 1024],
+        "gelu(x) * x": [2**27],
+        "sum(x * x)": [2**22],
+        "softmax(x, axis=0) - max(x)": [2**11, 2**11],
+    }.items():
+        needed, estimated = in_new_process(needed_and_estimated, compute, shape)
+        print(f"{compute} on {shape} takes {needed:,.0f} MiB, and the estimate is {estimated:,.0f} (within 2 times)")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["jobs", "blocks", "huge", "growth"]:
-        {"jobs": jobs, "blocks": blocks, "huge": huge, "growth": growth}.get(part, partial(compare, part, 1))()
+    parts = {part.__name__: part for part in (jobs, blocks, huge, growth, memory)}
+    for name in sys.argv[1:] or parts:
+        parts.get(name, partial(compare, name, 1))()
