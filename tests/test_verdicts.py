@@ -267,3 +267,15 @@ def test_attention_may_overflow_only_in_its_sum_of_values_or_its_scaled_queries(
     got = np.ones_like(inputs["q"])
     got[0, 0] = np.inf
     assert verdict(got, "attention(q, k, v)", **inputs) == outcome
+
+
+def test_a_nan_within_the_padding_is_no_part_of_its_gradient():
+    inputs = {"x": np.ones(2, f32), "value": np.ones((), f32), "dy": np.array([1, np.nan, 2, 4], f32)}
+    assert verdict(f32(5), "vjp(pad(x, widths=1, value=value), [value], dy)", **inputs) == "passed"
+
+
+def test_a_computed_nan_may_have_either_sign_and_a_given_one_has_its_own():
+    x = np.array([2, 0.5, -0.5, 0.25], f32)
+    for sign in (1, -1):
+        assert verdict(x * np.array([sign, 1, 1, 1], f32), "copysign(x, asin(x))", x=x) == "passed"
+    assert verdict(-x[:1], "copysign(x, y)", x=x[:1], y=np.array([np.nan], f32)) == "failed"

@@ -138,6 +138,12 @@ def _power_gradient(g: Symbol, z: Symbol, x: Symbol, y: Symbol) -> Gradients:
     return by_base, g * z * ops.log(ops.where(ops.equal(x, 0), 1, x))
 
 
+def _takes_any_sign(x: Estimate, y: Estimate) -> Array:
+    """Where arithmetic may have made y a NaN, whose sign IEEE 754 leaves open."""
+    is_nan = np.isnan(y.value) if y.may_be_nan is None else np.isnan(y.value) | y.may_be_nan
+    return np.asarray(is_nan & (y.test != "exact"))
+
+
 def _quotient_changes(x: Estimate, y: Estimate) -> Array:
     quotients = [np.floor(a / b) for a in (x.low, x.high) for b in (y.low, y.high)]
     doubt = (x.low != x.high) | (y.low != y.high)
@@ -252,7 +258,8 @@ OPS: list[Op] = [
     _binary("hypot", "√(x² + y²)", np.hypot, lambda g, z, x, y: (g * (x / z), g * (y / z)), 4,
             formula="hypot", turns=(0,)),
     _binary("copysign", "|x| with the sign of y", np.copysign,
-            lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, continuity=Continuity.JUMPS),
+            lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, continuity=Continuity.JUMPS,
+            breaks=_takes_any_sign),
     _binary("nextafter", "the value next to x toward y", np.nextafter, lambda g, z, x, y: (g, None),
             kind=_NextAfter, continuity=Continuity.JUMPS),
     _binary("fmod", "remainder with the sign of x", np.fmod, lambda g, z, x, y: (g, -g * ops.trunc(x / y)), 0,

@@ -30,7 +30,7 @@ from specrun.ops.base import (
 from specrun.ops.parameters import Parameter
 from specrun.ops.properties import Arithmetic
 from specrun.ops.sampling import Arguments, Sampler
-from specrun.ops.symbol import Symbol, ops, unbroadcast
+from specrun.ops.symbol import Symbol, ops, unbroadcast, zeros_like
 
 Index = tuple[Any, ...]
 """Each entry is an integer, None, an ellipsis, or a slice as (start, stop, step), since slices cannot be hashed."""
@@ -237,8 +237,8 @@ class Pad(Movement):
 
     def backward(self, grad: Symbol, y: Symbol, x: Symbol, value: Symbol, widths: Widths) -> Gradients:
         inside = self._inside(x.shape, widths)
-        by_x = ops.slice(grad, inside)
-        return by_x, ops.sum(grad - ops.unslice(by_x, inside, y.shape))
+        is_padding = ops.equal(ops.unslice(zeros_like(x, INT64) + 1, inside, y.shape), 0)
+        return ops.slice(grad, inside), ops.sum(ops.where(is_padding, grad, 0))
 
     def sample(self, draw: Sampler) -> Arguments:
         x = draw.operand(ANY_KIND, (1, 4))

@@ -1,5 +1,7 @@
 """What torch cannot do. A case that needs one of these is skipped; any other exception is a failure."""
 
+from functools import partial
+
 from specrun.backends.base import Gap
 from specrun.backends.gpus import Gpu
 from specrun.backends.torch import scaled
@@ -80,8 +82,8 @@ def _floors_a_varying_quotient(step: Step) -> bool:
     )
 
 
-def _holds_slice_scatter(step: Step) -> bool:
-    return step.body is not None and "slice_scatter" in step.body.op_names
+def _holds(op: str, step: Step) -> bool:
+    return step.body is not None and op in step.body.op_names
 
 
 def _has_narrow_index(step: Step) -> bool:
@@ -129,7 +131,8 @@ def gaps_on(gpu: Gpu | None) -> list[Gap]:
         ),
         Gap("the gradient of floor_divide", {VJP}, when=_floors_a_varying_quotient),
         Gap("indices of fewer than 32 bits", _INDEXING, when=_has_narrow_index),
-        Gap("the gradient of slice_scatter for complex numbers", {VJP}, _COMPLEX, _holds_slice_scatter),
+        Gap("the gradient of slice_scatter for complex numbers", {VJP}, _COMPLEX, partial(_holds, "slice_scatter")),
+        Gap("the gradient of a scaled product", {VJP}, when=partial(_holds, "scaled_matmul")),
         Gap("integer convolutions", _CONVOLUTIONS, _INTEGERS),
         Gap("complex convolution gradients as ops", {name for name in _CONVOLUTIONS if "backprop" in name}, _COMPLEX),
         Gap("most norms with parameters of another dtype", _NORMS, when=lambda step: _mixes_parameters(step, on_gpu)),
