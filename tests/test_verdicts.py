@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
-from scipy.special import softmax
+from scipy.special import erf, softmax
 from support import kernels, load, run_one
 
 import specrun
@@ -279,3 +279,20 @@ def test_a_computed_nan_may_have_either_sign_and_a_given_one_has_its_own():
     for sign in (1, -1):
         assert verdict(x * np.array([sign, 1, 1, 1], f32), "copysign(x, asin(x))", x=x) == "passed"
     assert verdict(-x[:1], "copysign(x, y)", x=x[:1], y=np.array([np.nan], f32)) == "failed"
+
+
+def test_the_other_form_of_gelu_fails_even_in_bfloat16():
+    x = normal(bfloat16, 8192)
+    z = x.astype(f32)
+    by_tanh = z * (1 + np.tanh(f32(0.7978845608) * (z + f32(0.044715) * z**3))) / 2
+    by_erf = z * (1 + erf(z * f32(0.5**0.5))) / 2
+    for approximate, right, wrong in ((False, by_erf, by_tanh), (True, by_tanh, by_erf)):
+        assert verdict(right.astype(bfloat16), "gelu(x, approximate=a)", x=x, a=approximate) == "passed"
+        assert verdict(wrong.astype(bfloat16), "gelu(x, approximate=a)", x=x, a=approximate) == "failed"
+
+
+def test_a_sigmoid_within_a_program_may_go_through_exp2():
+    x = np.linspace(-80, -50, 200, dtype=f32)
+    got = x / (1 + np.exp2(-x * f32(np.log2(np.e)))) * f32(3)
+    assert verdict(got, "silu(x) * 3", x=x) == "passed"
+    assert verdict(got * f32(1.0001), "silu(x) * 3", x=x) == "failed"

@@ -31,6 +31,8 @@ class Mistake(NamedTuple):
     """The wide output with the mistake made."""
     least: float = 0.5
     """The share of that error below which a result never fails. At a half, it is nearer to the mistake than not."""
+    is_own_function: bool = False
+    """No correct roundings add up to it, so a result with its very bits is wrong, however small the error."""
 
 
 def mistakes(trial: Trial, output: str, rules: Rules) -> Iterator[Mistake]:
@@ -49,7 +51,8 @@ def mistakes(trial: Trial, output: str, rules: Rules) -> Iterator[Mistake]:
         yield Mistake(headline, result, _ROUNDED_CONSTANTS * roundoff / _SKEW)
     for name in dict.fromkeys(step.op for step in program.all_steps() if step.body is None and OPS[step.op].other_form):
         result = _Mistaken(name, rules, skews=False).run(program, inputs)[position]
-        yield Mistake(f"follow the other form of {name}: `{OPS[name].other_form}` is the wrong way round", result)
+        headline = f"follow the other form of {name}: `{OPS[name].other_form}` is the wrong way round"
+        yield Mistake(headline, result, is_own_function=True)
 
 
 def _is_function(step: Step) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specrun.checks.mistakes import Mistake
-from specrun.numerics.convert import to_pairs
+from specrun.numerics.convert import representable, to_pairs
 from specrun.numerics.formats import Array, Shape
 from specrun.numerics.scatter import BIAS_MARGIN, Scatter
 from specrun.numerics.witnesses import Panel
@@ -34,6 +34,8 @@ _SEVERAL_BUDGETS = 16
 _COINCIDENCE_SIGMAS, _NO_SCATTER = (1.5, 3.0), 0.01
 """For a small and a thorough panel, where a result is a mistake's in every bit. A correct one that is so far off
 would still have to hit that one point."""
+_LEAST_TELLING, _SAME_BITS = 64, 0.95
+"""A noisy result has a mistake's bits in half of the elements at most. For 61 of 64, the chance is 2·10⁻¹⁵."""
 _FINAL = Panel(plain=16, dithered=48, thorough=True)
 
 
@@ -146,7 +148,9 @@ class Statistics:
         z = self.z_of(wide)
         found = [objection for tests in self._tests for objection in tests.objections(z)]
         plain = max(found, key=lambda x: x[0])
-        found += [(self._toward(z, x), "fingerprint", partial(str, x.headline), self._tests[0], 0) for x in mistakes]
+        for mistake in mistakes:
+            margin = max(self._toward(z, mistake), self._same_bits(wide, mistake))
+            found.append((margin, "fingerprint", partial(str, mistake.headline), self._tests[0], 0))
         worst = max(found, key=lambda x: x[0])
         # Any large error has some part along a mistake, so that is only named where nothing else shows.
         margin, (_, test, words, tests, number) = worst[0], plain if plain[0] > 1 else worst
@@ -165,6 +169,16 @@ class Statistics:
             return float(1 / (scatter.reach(_COINCIDENCE_SIGMAS[self.panel.thorough]) + _NO_SCATTER))
         reach = scatter.reach(self.panel.sigmas(1))
         return float(abs(z.reshape(-1) @ direction / power) / np.hypot(reach, mistake.least))
+
+    def _same_bits(self, wide: Array, mistake: Mistake) -> float:
+        """How nearly the result is the mistake's, rounded once. Over 1 it is, also where that is not the right one."""
+        if not mistake.is_own_function:
+            return 0.0
+        wrong, right = (representable(x, self._estimate.dtype) for x in (mistake.result, self._estimate.value))
+        agrees, tells = wide == wrong, np.abs(wrong - right) > 0
+        if np.unique(self._estimate.value[tells]).size < _LEAST_TELLING:
+            return 0.0
+        return float(min(agrees[tells].mean(), agrees.mean()) / _SAME_BITS)
 
     def _blamed(self, z: Array, in_slice: Array) -> Array:
         """The elements of a slice that are further off than the witnesses typically are, or else its worst."""

@@ -79,8 +79,10 @@ def _silu_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol:
 
 
 def _plain_sigmoid(x: Symbol) -> Symbol:
+    # Kernels take exp2(−x · log₂e), whose rounded product shows only in a wide dtype.
+    exponent = -x if x.dtype.bits < 32 else ops.may_cancel(-x, x * 0.5)
     # The exponential overflows a little after the quotient leaves the normal range.
-    return ops.may_flush(ops.reciprocal(ops.exp(-x) + 1))
+    return ops.may_flush(ops.reciprocal(ops.exp(exponent) + 1))
 
 
 def _plain_gelu(x: Symbol, approximate: bool) -> Symbol:

@@ -53,7 +53,8 @@ class Moments:
     def _overflows(self, errors: Errors) -> Array:
         dtype = errors.site.dtype
         squares = np.max(self.deviations**2, self.axes, keepdims=True, initial=0.0)
-        summed = np.maximum(self.variance, np.abs(self.mean)) * self.count
+        # Welford's first step takes the distance from a mean of zero.
+        summed = np.maximum(np.maximum(self.variance, np.abs(self.mean)) * self.count, self.mean**2)
         beyond = (summed > working_format(dtype).largest / 2) | (errors.w > 0) & (squares > dtype.format.largest / 2)
         return np.asarray(np.where(beyond & np.isfinite(self.x).all(self.axes, keepdims=True), np.inf, 0.0))
 
@@ -107,6 +108,10 @@ def _affine_error(errors: Errors, normalised: Array, error: Array, *parameters: 
     rounding = 2 * errors.u + errors.w
     if scale is not None:
         error = error * (np.abs(scale) + scale_error) + np.abs(normalised) * (rounding * np.abs(scale) + scale_error)
+    if scale is not None and offset is not None:
+        # The product can overflow before the offset brings it back.
+        form = errors.site.dtype.format if errors.w else working_format(errors.site.dtype)
+        error = np.where(np.abs(normalised * scale) > form.largest * (1 - rounding), np.inf, error)
     return np.asarray(error if offset is None else error + rounding * np.abs(offset) + offset_error)
 
 
