@@ -208,6 +208,17 @@ def test_a_maximum_that_flushes_may_hand_on_any_subnormal():
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
 @pytest.mark.parametrize("deviation", [0, 0.1])
+@pytest.mark.parametrize("compute", ["mean(x, axis=1)", "sign(expm1(x + x))"])
+def test_a_complex_value_that_may_overflow_is_no_alarm(compute):
+    x = "{dtype: complex64, values: [[1+3e38j], [1+1j], [2-1j]]}"
+    assert run_one(f"inputs: {{x: {x}}}\ncompute: {compute}").outcome == "passed"
+
+
+def test_products_that_underflow_are_not_taken_for_narrowed_ones():
+    a, b = np.array([[0], [1e-38]], f32), np.abs(normal(f32, 1, 16, deviation=1e-19))
+    assert verdict(np.zeros((2, 16), f32), "a @ c @ b", a=a, b=b, c=a[1:] * f32(0.77)) == "passed"
+
+
 def test_a_scatter_may_round_each_partial_product(dtype, deviation):
     x, src = normal(dtype, 500), (1.03 + normal(f32, 4000, deviation=deviation)).astype(dtype)
     inputs = {"x": x, "index": np.random.default_rng(0).integers(0, 500, 4000), "src": src}
@@ -238,6 +249,7 @@ def test_results_that_may_all_be_flushed_are_conclusive_and_have_no_sharpness():
     [
         ("float6_e2m3fn", "[-7.5, 1.5, 2.5, 3.5]", "floor(x)"),
         ("float8_e8m0fnu", "[0.5, 1, 2, 4]", "trunc(x)"),
+        ("float8_e5m3fnu", "[1, 2, 3, 114688]", "x + x"),
         ("float6_e3m2fn", "[20, 1, 2, 3, 4, 1, 2, 3]", "log(exp2(x))"),
     ],
 )

@@ -40,7 +40,8 @@ def narrowing_found(trial: Trial, output: str, rules: Rules, got: Array, statist
     witnesses = statistics.witnesses[statistics.panel.plain :].reshape(statistics.panel.dithered, -1)
     for truncates in (False, True):
         narrowed = trial.reference(output, replace(rules, precise=False, narrowing=TF32, narrowing_truncates=truncates))
-        mistake = statistics.z_of(narrowed).reshape(-1)
+        # What underflows is lost with or without narrowing.
+        mistake = statistics.z_of(narrowed).reshape(-1) * (np.abs(statistics.value) >= FLOAT32.format.smallest_normal)
         (slope,), (t,) = _regress(z, mistake, signal)
         if not (slope > _LEAST_SLOPE and t > _LEAST_T):
             continue

@@ -151,7 +151,8 @@ class Estimate:
         if not form.has_nan:
             return result.unbounded(np.isnan(self.low))
         if not form.signed:
-            return result.unbounded((self.low < 0) if form.has_zero else (self.low <= 0))
+            result = result.unbounded((self.low < 0) if form.has_zero else (self.low <= 0))
+            return result if overflow == "saturate" else result.or_nan(np.isnan(round_to(self.high, form)))
         if form.has_infinity or overflow == "saturate":
             return result
         low_lost, high_lost = np.isnan(round_to(self.low, form)), np.isnan(round_to(self.high, form))

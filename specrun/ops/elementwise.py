@@ -228,6 +228,7 @@ class Elementwise(Op):
             points = (operand.value + direction * radius for direction in (1, -1, 1j, -1j))
             moved = (self.plain(site, *values[:position], point, *values[position + 1 :]) for point in points)
             change = change + reduce(np.maximum, (np.abs(value - result.value) for value in moved))
+            change = np.where(np.isinf(radius), np.inf, change)
         return result.widened(1.5 * change, result.test) if site.dtype.inexact else result.unbounded(change > 0)
 
     def _through(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:

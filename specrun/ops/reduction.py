@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from specrun.numerics.convert import representable
+from specrun.numerics.convert import from_pairs, representable, to_pairs
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.exact import to_integer
 from specrun.numerics.formats import FLOAT64, INT64, Array, TensorType
@@ -115,7 +115,14 @@ class Mean(Total):
         total = replace(self._sum(site), may_be_exact=False)
         count = np.float64(total.terms)
         result = sum_bound(total, [x.flushed(site.rules)])
-        result = result.moved(lambda part: part if part.dtype.kind == "b" else np.asarray(part / count))
+
+        def divided(part: Array) -> Array:
+            if part.dtype.kind == "c":
+                # A complex division would turn an infinite end into NaN.
+                return from_pairs(to_pairs(part) / count)
+            return part if part.dtype.kind == "b" else np.asarray(part / count)
+
+        result = result.moved(divided)
         division = 2 * spacing(np.abs(result.value), site.rules.accumulator_for(site.dtype))
         return result.widened(division + self._lost(site, result.value), result.test).rounded(site.rules)
 
