@@ -1,0 +1,132 @@
+"""Correct results at the edges of ranges and formats, which must raise no alarm, beside wrong ones that must."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16, float8_e5m2
+from support import run_one
+from verdicts_support import normal, verdict
+
+import specrun
+
+f32, f64 = np.float32, np.float64
+
+
+@pytest.mark.parametrize("compute", ["quantize(x, s, 0, int8)", "cast(quantize(x, s, 0, int8), float32) * 3 + 1"])
+def test_quantize_may_divide_in_the_dtype_of_its_scale(compute):
+    x, s = np.random.default_rng(0).uniform(-30, 30, 2000).astype(f32), np.array(0.3, np.float16)
+    got = np.rint(x.astype(np.float16) / s).astype(np.int8)
+    assert verdict(got.astype(f32) * 3 + 1 if "cast" in compute else got, compute, x=x, s=s) == "passed"
+
+
+def test_the_slope_of_expm1_may_be_exact_where_its_value_is_minus_one():
+    x = np.array([-40, -1, 0.5, 1], bfloat16)
+    assert verdict(np.exp(x), "vjp(expm1(x), [x], dy)", x=x, dy=np.ones_like(x)) == "passed"
+
+
+def test_sigmoid_may_overflow_only_where_its_value_is_subnormal():
+    x = np.linspace(-92, 4, 97).astype(bfloat16)
+    with np.errstate(over="ignore"):
+        got = (1 / (1 + np.exp(-x.astype(f32)))).astype(bfloat16)
+    assert verdict(got, "sigmoid(x)", x=x) == "passed"
+    assert verdict(np.where(x < -80, 0, got).astype(bfloat16), "sigmoid(x)", x=x) == "failed"
+
+
+def test_a_maximum_that_flushes_may_hand_on_any_subnormal():
+    x = np.array([[0, -1e-40, -5], [1, -1e-40, -5]], f32)
+    got = np.array([-1e-40, 1], f32)
+    assert verdict(got, "max(x, axis=1)", x=x, subnormals="either") == "passed"
+    assert verdict(got, "max(x, axis=1)", x=x) == "failed"
+
+
+@pytest.mark.parametrize("compute", ["mean(x, axis=1)", "sign(expm1(x + x))"])
+def test_a_complex_value_that_may_overflow_is_no_alarm(compute):
+    x = "{dtype: complex64, values: [[1+3e38j], [1+1j], [2-1j]]}"
+    assert run_one(f"inputs: {{x: {x}}}\ncompute: {compute}").outcome == "passed"
+
+
+def test_products_that_underflow_are_not_taken_for_narrowed_ones():
+    a, b = np.array([[0], [1e-38]], f32), np.abs(normal(f32, 1, 16, deviation=1e-19))
+    assert verdict(np.zeros((2, 16), f32), "a @ c @ b", a=a, b=b, c=a[1:] * f32(0.77)) == "passed"
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+@pytest.mark.parametrize("deviation", [0, 0.1])
+def test_a_scatter_may_round_each_partial_product(dtype, deviation):
+    x, src = normal(dtype, 500), (1.03 + normal(f32, 4000, deviation=deviation)).astype(dtype)
+    inputs = {"x": x, "index": np.random.default_rng(0).integers(0, 500, 4000), "src": src}
+    got = x.copy()
+    np.multiply.at(got, inputs["index"], src)
+    assert verdict(got, "scatter_reduce(x, index, src, reduce=prod)", **inputs) == "passed"
+    assert verdict((got * f32(1.03)).astype(dtype), "scatter_reduce(x, index, src, reduce=prod)", **inputs) == "failed"
+
+
+def test_a_function_in_8_bits_may_go_through_float16_but_be_no_worse():
+    x = np.arange(1, 96, dtype=np.uint8).view(float8_e5m2)
+    through_float16 = np.log1p(x.astype(f32)).astype(np.float16).astype(float8_e5m2)
+    assert (through_float16 != np.log1p(x.astype(f32)).astype(float8_e5m2)).any()
+    assert verdict(through_float16, "log1p(x)", x=x) == "passed"
+    assert verdict((np.log1p(x.astype(f32)) * f32(1.02)).astype(float8_e5m2), "log1p(x)", x=x) == "failed"
+
+
+def test_results_that_may_all_be_flushed_are_conclusive_and_have_no_sharpness():
+    x = np.arange(1, 129, dtype=np.uint16).view(bfloat16)
+    assert verdict(0 * x, "sin(x)", x=x, subnormals="either") == "passed"
+    assert verdict(2 * x, "sin(x)", x=x, subnormals="either") == "failed"
+    x = x[:64].reshape(8, 8)
+    assert (specrun.assert_accurate(0 * x[0], "mean(x, axis=0)", x=x, subnormals="either").detects or 0) < 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "compute"),
+    [
+        ("float6_e2m3fn", "[-7.5, 1.5, 2.5, 3.5]", "floor(x)"),
+        ("float8_e8m0fnu", "[0.5, 1, 2, 4]", "trunc(x)"),
+        ("float8_e5m3fnu", "[1, 2, 3, 114688]", "x + x"),
+        ("float6_e3m2fn", "[20, 1, 2, 3, 4, 1, 2, 3]", "log(exp2(x))"),
+    ],
+)
+def test_a_result_that_a_narrow_format_lacks_is_no_alarm(dtype, values, compute):
+    assert not run_one(f"inputs: {{x: {{dtype: {dtype}, values: {values}}}}}\ncompute: {compute}").is_wrong
+
+
+def test_the_magnitude_of_a_complex_number_is_rounded():
+    z = (normal(f32, 200) + 1j * normal(f32, 200, seed=1)).astype(np.complex64)
+    x = np.abs(z) * f32(0.97)
+    assert verdict((np.abs(z) - x) * x, "(abs(z) - x) * x", z=z, x=x) == "passed"
+    assert verdict((np.abs(z) * f32(1.00001) - x) * x, "(abs(z) - x) * x", z=z, x=x) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "q", "v", "outcome"),
+    [
+        (bfloat16, 0, 2.0**127, "passed"),
+        (bfloat16, 0, 2.0**120, "failed"),
+        (np.float16, 60000, 1, "passed"),
+        (np.float16, 30000, 1, "failed"),
+    ],
+)
+def test_attention_may_overflow_only_in_its_sum_of_values_or_its_scaled_queries(dtype, q, v, outcome):
+    inputs = {"q": np.zeros((1, 4, 1, 1), dtype), "k": np.zeros((1, 4, 4, 1), dtype), "v": np.ones((1, 4, 4, 1), dtype)}
+    inputs["q"][0, 0], inputs["v"][0, 0] = q, v
+    got = np.ones_like(inputs["q"])
+    got[0, 0] = np.inf
+    assert verdict(got, "attention(q, k, v)", **inputs) == outcome
+
+
+def test_a_nan_within_the_padding_is_no_part_of_its_gradient():
+    inputs = {"x": np.ones(2, f32), "value": np.ones((), f32), "dy": np.array([1, np.nan, 2, 4], f32)}
+    assert verdict(f32(5), "vjp(pad(x, widths=1, value=value), [value], dy)", **inputs) == "passed"
+
+
+def test_a_computed_nan_may_have_either_sign_and_a_given_one_has_its_own():
+    x = np.array([2, 0.5, -0.5, 0.25], f32)
+    for sign in (1, -1):
+        assert verdict(x * np.array([sign, 1, 1, 1], f32), "copysign(x, asin(x))", x=x) == "passed"
+    assert verdict(-x[:1], "copysign(x, y)", x=x[:1], y=np.array([np.nan], f32)) == "failed"
+
+
+def test_a_sigmoid_within_a_program_may_go_through_exp2():
+    x = np.linspace(-80, -50, 200, dtype=f32)
+    got = x / (1 + np.exp2(-x * f32(np.log2(np.e)))) * f32(3)
+    assert verdict(got, "silu(x) * 3", x=x) == "passed"
+    assert verdict(got * f32(1.0001), "silu(x) * 3", x=x) == "failed"
