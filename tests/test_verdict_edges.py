@@ -130,3 +130,16 @@ def test_a_sigmoid_within_a_program_may_go_through_exp2():
     got = x / (1 + np.exp2(-x * f32(np.log2(np.e)))) * f32(3)
     assert verdict(got, "silu(x) * 3", x=x) == "passed"
     assert verdict(got * f32(1.0001), "silu(x) * 3", x=x) == "failed"
+
+
+def test_a_filter_that_overflows_when_it_is_narrowed_may_meet_the_zeros_of_a_stride():
+    result = run_one(
+        """
+        inputs:
+          w: {dtype: float32, values: [[[largest(float32)]]]}
+          dy: {dtype: float32, values: [[[0], [0]]]}
+        mode: {precision: tf32}
+        compute: conv1d_backprop_input(w, dy, [1, 4, 1], strides=2)""",
+        "sim:h100",
+    )
+    assert result.outcome == "inconclusive"

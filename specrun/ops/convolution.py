@@ -107,7 +107,7 @@ class Convolution(Op):
         result = sum_bound(total, operands)
         if not site.dtype.inexact:
             return result
-        first, second = (not np.isfinite(operand.value).all() for operand in operands)
+        first, second = (not np.isfinite(x.value).all() or x.open_ended().any() for x in operands)
         transforms = _may_transform(site)
         # A kernel may or may not multiply by the zeros of padding and strides, and a transform mixes all elements.
         meets_zeros = first if self.direction == "backprop_input" else second
