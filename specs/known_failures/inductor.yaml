@@ -3,6 +3,7 @@
 specrun_known_failures: 2
 failures:
   - reason: A cast to 16 bits and back is dropped.
+    symptom: wrong values
     link: https://github.com/pytorch/pytorch/issues/185337
     backend: [inductor, "inductor:cuda"]
     ids: specs/conversion/cast.yaml::cast_there_and_back[*float16]
@@ -13,11 +14,13 @@ failures:
     ids: specs/conversion/quantization.yaml::*quantize[*-per_block]
 
   - reason: In vector code remainder is x − floor(x / y) · y, which is inexact and can overflow.
+    symptom: [wrong values, unexpected NaN, unexpected infinity, lost infinity, lost NaN, sign of zero]
     backend: inductor
     intermittent: true
     ids: specs/elementwise/binary.yaml::*[remainder-*]
 
   - reason: In vector code atanh is log((1 + x) / (1 − x)) / 2, which cancels near 0.
+    symptom: [wrong values, sign of zero]
     backend: inductor
     intermittent: true
     ids:
@@ -33,6 +36,7 @@ failures:
       - specs/sweeps/unary.yaml::every_*[atanh-*]
 
   - reason: In vector code erf has an absolute error, which is all of a small result.
+    symptom: wrong values
     backend: inductor
     intermittent: true
     ids:
@@ -44,8 +48,10 @@ failures:
       - specs/elementwise/unary.yaml::l*[erf-float32-*]
       - specs/elementwise/unary.yaml::nan[erf-float32-*]
       - specs/sweeps/unary.yaml::every_*[erf-*]
+      - specs/programs/near_misses.yaml::activation[float32-gelu_of_two_inputs]
 
   - reason: sinh and cosh overflow early in vector code.
+    symptom: unexpected infinity
     link: https://github.com/pytorch/pytorch/issues/48641
     backend: inductor
     intermittent: true
@@ -58,6 +64,7 @@ failures:
       - specs/sweeps/unary.yaml::every_*[cosh-bfloat16]
 
   - reason: fmod gives NaN when the quotient overflows.
+    symptom: unexpected NaN
     backend: inductor
     intermittent: true
     ids:
@@ -77,6 +84,7 @@ failures:
       - specs/elementwise/hard_values.yaml::far_from_zero[*min-*int8_high-*]
 
   - reason: sign(NaN) is 0.
+    symptom: lost NaN
     backend: inductor
     ids:
       - specs/elementwise/unary.yaml::special[sign-*]
@@ -84,17 +92,20 @@ failures:
       - specs/sweeps/unary.yaml::every_value[sign-*]
 
   - reason: Attention gives 0 for a query that holds NaN, when there are few keys.
+    symptom: lost NaN
     link: https://github.com/pytorch/pytorch/issues/141128
     backend: inductor
     intermittent: true
     ids: specs/attention/attention.yaml::attention_nan[*-few_keys-q]
 
   - reason: Without oneDNN kernels for a 16-bit dtype, the gradients of a convolution keep partial sums in it.
+    symptom: wrong values
     backend: inductor
     intermittent: true
     ids: specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
 
   - reason: Casts from float64 to float16 round twice, through float32.
+    symptom: [wrong values, unexpected infinity]
     backend: inductor:cuda
     ids:
       - specs/conversion/cast.yaml::cast_midpoints[float64-float16]
@@ -102,10 +113,12 @@ failures:
       - specs/conversion/cast.yaml::cast_midpoints_in_range[float64-float16-above]
 
   - reason: remainder(inf, inf) is inf.
+    symptom: lost NaN
     backend: inductor:cuda
     ids: specs/elementwise/binary.yaml::special[remainder-*]
 
   - reason: Attention on an operand that is not aligned reads from a misaligned address, which breaks the device.
+    symptom: exception
     backend: inductor:cuda
     intermittent: true
     ids: specs/attention/attention.yaml::attention_layout[*-offset]
@@ -132,3 +145,8 @@ failures:
   - reason: A convolution of no input channels has no output channels either.
     backend: inductor
     ids: specs/found/found.yaml::convolution_of_no_channels
+
+  - reason: hardswish overflows on the way to a large result.
+    symptom: unexpected infinity
+    backend: inductor
+    ids: specs/found/found.yaml::hardswish_of_a_large_value

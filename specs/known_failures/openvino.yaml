@@ -139,6 +139,7 @@ failures:
     ids:
       - specs/conversion/cast.yaml::cast_*[float*bfloat16*]
       - specs/conversion/cast.yaml::cast_gradient[bfloat16-*]
+      - specs/conversion/cast.yaml::allowed_roundings[may_cast-bfloat16]
       - specs/sweeps/casts.yaml::*[float*-bfloat16]
 
   - reason: QuantizeLinear adds the zero point before it rounds.
