@@ -143,3 +143,14 @@ def test_a_filter_that_overflows_when_it_is_narrowed_may_meet_the_zeros_of_a_str
         "sim:h100",
     )
     assert result.outcome == "inconclusive"
+
+
+def test_a_remainder_whose_operand_may_reach_a_multiple_may_be_on_either_side():
+    x = np.array([0.005596161, 0.3, 0.7], np.float16)
+    assert verdict(np.fmod(1 / x, np.float16(-1)), "fmod(reciprocal(x), -1)", x=x) == "passed"
+
+
+def test_the_nan_of_attention_to_a_query_that_may_overflow_passes_through_later_steps():
+    q, one = np.array([1, 2, 40000], np.float16).reshape(1, 1, 3, 1), np.ones((1, 1, 1, 1), np.float16)
+    got = np.array([1, 1, np.nan], np.float16).reshape(q.shape)
+    assert verdict(got, "abs(attention(q + q, k, k, scale=0.125))", q=q, k=one) == "passed"

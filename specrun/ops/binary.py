@@ -145,9 +145,9 @@ def _takes_any_sign(x: Estimate, y: Estimate) -> Array:
 
 
 def _quotient_changes(x: Estimate, y: Estimate) -> Array:
-    quotients = [np.floor(a / b) for a in (x.low, x.high) for b in (y.low, y.high)]
-    doubt = (x.low != x.high) | (y.low != y.high)
-    return np.asarray(doubt & ((np.ptp(quotients, axis=0) != 0) | (y.low <= 0) & (y.high >= 0)))
+    quotients = np.stack([a / b for a in (x.low, x.high) for b in (y.low, y.high)])
+    doubt, meets_whole = (x.low != x.high) | (y.low != y.high), ~(np.floor(quotients.max(0)) < quotients.min(0))
+    return np.asarray(doubt & (meets_whole | (y.low <= 0) & (y.high >= 0)))
 
 
 def _share(g: Symbol, ahead: Symbol, behind: Symbol) -> tuple[Symbol, Symbol]:

@@ -73,9 +73,10 @@ class Composite(Op):
 
         def estimate(index: int) -> Estimate:
             value, radius = _tuple(results)[index], _tuple(worst)[index]
-            result = Estimate.within(site.results[index].dtype, value, radius, "composite")
-            free = np.asarray((undefined if index == 0 else False) | (adrift & ~np.isfinite(value)))
-            return result.rounded(site.rules).unbounded(free)
+            result = Estimate.within(site.results[index].dtype, value, radius, "composite").rounded(site.rules)
+            # An operand that may be infinite can give NaN, and a later step must know that.
+            is_lost = adrift and ~np.isfinite(value) | np.isinf(result.low) & np.isinf(result.high)
+            return result.unbounded(np.asarray((undefined if index == 0 else False) | is_lost))
 
         return tuple(map(estimate, range(len(results)))) if isinstance(results, tuple) else estimate(0)
 
