@@ -1,6 +1,6 @@
 """`assert_accurate` on large tensors, beside `assert_close` against a float64 reference.
 
-    python benchmarks/judging.py [jobs] [blocks] [huge] [growth] [memory]
+    python benchmarks/judging.py [jobs] [blocks] [growth] [memory] [huge]
 
 Each side runs in a process of its own, on all cores, and draws new inputs for each round.
 """
@@ -86,7 +86,9 @@ def cost(name, is_ours, rounds):
     times, before = [], None
     for seed in range(rounds):
         reference, function, inputs = drawn(name, seed)
-        got = function(*inputs.values())
+        # A processor without 16-bit instructions would take minutes to make the deep result in bfloat16.
+        got = function(*(x.float() if name == "blocks" else x for x in inputs.values()))
+        got = got.to(bf16) if name == "blocks" else got
         before, start = before or peak_mib(), time.perf_counter()
         if not is_ours:
             # The tolerance is wide, so that the time is that of a pass.
@@ -176,6 +178,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (jobs, blocks, huge, growth, memory)}
+    # A new process starts from its parent's peak memory, so the huge tensor comes last.
+    parts = {part.__name__: part for part in (jobs, blocks, growth, memory, huge)}
     for name in sys.argv[1:] or parts:
         parts.get(name, partial(compare, name, 1))()

@@ -102,7 +102,9 @@ failures:
     symptom: wrong values
     backend: inductor
     intermittent: true
-    ids: specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
+    ids:
+      - specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
+      - specs/conv/accuracy.yaml::real_sizes[conv2d_backprop_*-*float16-*]
 
   - reason: Casts from float64 to float16 round twice, through float32.
     symptom: [wrong values, unexpected infinity]

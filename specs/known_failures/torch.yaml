@@ -128,7 +128,9 @@ failures:
     symptom: wrong values
     backend: torch
     intermittent: true
-    ids: specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
+    ids:
+      - specs/conv/accuracy.yaml::random[conv2d_backprop_*-*float16-*]
+      - specs/conv/accuracy.yaml::real_sizes[conv2d_backprop_*-*float16-*]
 
   - reason: Casts from wide integers to bfloat16 round twice, through float32.
     symptom: wrong values
