@@ -179,7 +179,7 @@ def test_a_known_fault_is_no_news_and_another_kind_of_failure_is(hunt, tmp_path)
     status, text = hunt("--backend", "k.py:cut", "--cases", 100, "--known-failures", "known.yaml", "--op", "tanh")
     assert status == 0 and "Long rows are cut." in text, text
     assert hunt("--backend", "k.py:sound", "--cases", 20, "--known-failures", "known.yaml")[0] == 0
-    (tmp_path / "k2.py").write_text("from k import *\nbackend = bound('tanh', lambda x: long_rows_are_cut(x) * 1 // 0)")
+    (tmp_path / "k2.py").write_text(f"{KERNELS}\nbackend = bound('tanh', lambda x: long_rows_are_cut(x) * 1 // 0)")
     assert hunt("--backend", "k2.py", "-x", "--known-failures", "known.yaml")[0] == 1
 
 
