@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -253,7 +254,9 @@ def test_a_crash_is_a_finding_and_an_interruption_keeps_it(tmp_path):
     (tmp_path / "k.py").write_text(KERNELS)
     arguments = "hunt --backend k.py:crashing -j 1 --time 500 --seed 1 --out found --results r.jsonl"
     command = [sys.executable, "-u", "-m", "specrun", *arguments.split()]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+    # A shell starts a background job with SIGINT ignored, and its children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         assert any(line.startswith("finding 1") for line in process.stdout)
         process.send_signal(signal.SIGINT)
         assert "1 finding on" in process.stdout.read()
