@@ -19,7 +19,8 @@ from specrun.checks.strays import Strays
 from specrun.checks.trial import Trial
 from specrun.checks.verdict import Verdict
 from specrun.numerics.blocks import in_threads, thread_count
-from specrun.numerics.formats import Shape
+from specrun.numerics.environment import blas_shared_among
+from specrun.numerics.formats import Array, Shape
 from specrun.numerics.modes import Rules
 from specrun.program.cutting import Place, all_of, block_of, shape_of
 from specrun.program.graph import Program
@@ -36,6 +37,8 @@ _WIDE = Tiling(witness_cost, 1 << 19, limit=1 << 21)
 _EVALUATED = Tiling(elements_touched, 1 << 19, least_gain=0.4, limit=1 << 24)
 _COMPARED = 1 << 17
 """The elements of a block."""
+_LEAST_BLOCKS, _MOST_GROWTH = 32, {4: 4, 8: 2}
+"""Threads wait less for each other on larger blocks, as long as values of that width stay in the cache."""
 _SAMPLED_SHARE, _MOST_SAMPLES = 1 / 256, 6
 _TILES_AT_ONCE = 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -78,6 +81,9 @@ class ByParts:
         self._samples: dict[Place, Judged] = {}
         self._is_exact = not needs_witnesses(self._program)
         self._values = quick_values(self._program, output, rules, must_be_exact=self._is_exact)
+        growth = min(max(self._got.size // (_COMPARED * _LEAST_BLOCKS), 1), _MOST_GROWTH[self._values.precision.itemsize])
+        self._tile = self._tile_shape(_EVALUATED._replace(goal=growth * _EVALUATED.goal))
+        self._block = _block_shape(self._tile, growth * _COMPARED)
         self._strays = Strays(trial, output, rules)
 
     def verdict(self) -> Verdict:
@@ -110,8 +116,10 @@ class ByParts:
         alone = max((x.detects for x, _ in self._samples.values() if x.detects is not None), default=None)
         if alone is None or not self._statistics():
             return alone
-        doubted = screen.surely_doubted(math.prod(_block_shape(self._tile_shape(_EVALUATED))))
-        return min(alone, max(gain_detected(list(self._statistics().values())), doubted))
+        doubted = screen.surely_doubted(math.prod(self._block))
+        # BLAS's threads would spin for long after these small products, on the cores of whatever comes next.
+        with blas_shared_among(thread_count()):
+            return min(alone, max(gain_detected(list(self._statistics().values())), doubted))
 
     def _statistics(self) -> dict[Place, Statistics]:
         return {place: x.statistics for place, x in self._samples.items() if x.statistics is not None}
@@ -135,8 +143,12 @@ class ByParts:
     def _noise(self) -> Noise | None:
         if self._type.dtype.kind != "float":
             return None
-        parts = [(statistics, self._quick(place).size) for place, statistics in self._statistics().items()]
+        parts = [(statistics, self._size(place, statistics)) for place, statistics in self._statistics().items()]
         return Noise.learn(parts, self._type.dtype.format)
+
+    def _size(self, place: Place, statistics: Statistics) -> Array:
+        program = part_of(self._program, self._output, place, self._rules).program
+        return statistics.value if self._values.size_is_value(program) else self._quick(place).size
 
     def _quick(self, place: Place) -> Quick:
         inputs, (program, sources) = self._trial.call.inputs, part_of(self._program, self._output, place, self._rules)
@@ -158,8 +170,7 @@ class ByParts:
 
     def _screen(self, noise: Noise | None) -> tuple[Screen, Screened]:
         screen = Screen(self._type, noise, self._strays.most_share, is_exact=self._is_exact)
-        shape, total = self._tile_shape(_EVALUATED), Screened()
-        places = list(tiles(all_of(self._type.shape), shape))
+        places, total = list(tiles(all_of(self._type.shape), self._tile)), Screened()
         if self._rules.subnormals == "flush" or self._type.dtype.kind == "complex":
             # A correctly rounded subnormal is wrong then, and a complex number has no one ULP.
             total.doubts = [Doubt(1.0, place) for place in places]
@@ -174,7 +185,7 @@ class ByParts:
 
         def blocks(place: Place) -> list[tuple[Place, Quick]]:
             quick = self._quick(place)
-            return [(at, quick.part(_within(at, place))) for at in tiles(place, _block_shape(shape))]
+            return [(at, quick.part(_within(at, place))) for at in tiles(place, self._block)]
 
         if len(places) < thread_count():
             # BLAS has all threads for so large a part, and its blocks share them afterwards.
@@ -229,10 +240,10 @@ class ByParts:
         return Trial(call, outputs, self._trial.traits, place=place, is_tentative=self._trial.is_tentative)
 
 
-def _block_shape(shape: Shape) -> Shape:
+def _block_shape(tile: Shape, room: int) -> Shape:
     """Whole rows where they fit."""
-    sides, room = [], _COMPARED
-    for length in reversed(shape):
+    sides = []
+    for length in reversed(tile):
         sides.append(length if length <= 2 * room else max(room, 1))
         room //= sides[-1]
     return tuple(reversed(sides))

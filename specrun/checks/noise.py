@@ -14,6 +14,7 @@ import numpy as np
 
 from specrun.checks.measurement import SAMPLE
 from specrun.checks.statistics import RUN, Statistics
+from specrun.numerics.blocks import in_threads
 from specrun.numerics.formats import Array, FloatFormat
 from specrun.numerics.rounding import spacing
 from specrun.numerics.scatter import Scatter
@@ -58,11 +59,11 @@ class Noise:
         usable = [(x, size.reshape(-1)) for x, size in parts if np.count_nonzero(x.is_used) >= _LEAST_ELEMENTS]
         if not usable:
             return None
-        ulps, share = map(min, zip(*(_floors(*part, form) for part in usable), strict=True))
+        ulps, share = map(min, zip(*in_threads(lambda part: _floors(*part, form), usable), strict=True))
         if ulps < _LEAST_ULPS:
             return None
         noise = cls(form, ulps, share)
-        levels, signals, gains = zip(*(noise._of_witnesses(*part) for part in usable), strict=True)
+        levels, signals, gains = zip(*in_threads(lambda part: noise._of_witnesses(*part), usable), strict=True)
         shared = {key: min(x.get(key, x["whole"]) for x in gains) for key in set().union(*gains)}
         return replace(noise, level=min(*levels, _MOST_LEVEL), signal=min(signals), shared_gain=shared)
 
@@ -85,7 +86,8 @@ class Noise:
         floor = self.floor(value, spacing(np.where(part.is_used, size, 0.0).reshape(part.shape), self.form))
         z, signal = part.errors().reshape(-1, *part.shape) / floor, value / floor
         z[np.abs(z) > MOST_Z * _MOST_LEVEL] = 0
-        level = math.sqrt(np.sum(z[part.panel.plain :] ** 2) / part.panel.dithered / np.count_nonzero(part.is_used))
+        dithered = z[part.panel.plain :]
+        level = math.sqrt(np.vdot(dithered, dithered) / len(dithered) / np.count_nonzero(part.is_used))
         power, along, shared = slice_sums(signal, signal), [slice_sums(one, signal) for one in z], {}
         for key, squares in power.items():
             if (has_signal := squares > 0).any():

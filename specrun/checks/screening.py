@@ -11,7 +11,7 @@ import numpy as np
 from specrun.checks.noise import MOST_Z, Noise, Slicing, slice_sums
 from specrun.checks.statistics import RMS_MARGIN, RMS_TAIL
 from specrun.numerics.convert import narrow
-from specrun.numerics.formats import FLOAT64, Array, DType, TensorType
+from specrun.numerics.formats import FLOAT64, Array, TensorType
 from specrun.numerics.rounding import round_to, spacing
 from specrun.program.cutting import Place
 from specrun.program.quick import Quick, widened
@@ -75,19 +75,31 @@ class Screen:
             self._leave(narrow(value, dtype) != got, place, found, math.inf)
             return
         if self._noise is None:
-            errors = np.abs(widened(got, value.dtype) - value)
-            errors /= spacing(value, dtype.format)
-            is_settled = errors < self._rounding
-            found.max_ulp = max(found.max_ulp, float(np.fmax.reduce(errors, None, initial=0.0, where=errors < np.inf)))
-            if not is_settled.all():
-                # Ties, which are common in a sum of two narrow values, and infinities and NaN.
-                self._leave(~is_settled & ~_is_rounded(got, value, dtype), place, found, math.inf)
+            self._hold_to_rounding(widened(got, value.dtype), value, place, found)
             return
         errors = widened(got, value.dtype) - value
         if dtype is not FLOAT64:
             errors, value = errors.astype(np.float32, copy=False), value.astype(np.float32, copy=False)
         size = value if quick.size is quick.value else quick.size.astype(value.dtype, copy=False)
         self._hold_to_noise(self._noise, errors, Quick(value, size), place, found)
+
+    def _hold_to_rounding(self, got: Array, value: Array, place: Place, found: Screened) -> None:
+        form = self._type.dtype.format
+        errors = got - value
+        errors /= (ulp := spacing(value, form))
+        if not math.isfinite(ulps := _largest(errors)):
+            ulps = _largest(np.where(np.isfinite(errors), errors, 0))
+        elif ulps < self._rounding:
+            found.max_ulp = max(found.max_ulp, ulps)
+            return
+        found.max_ulp = max(found.max_ulp, ulps)
+        # Ties are common in a sum of two narrow values.
+        is_left = (np.rint(value / ulp) * ulp != got) & ~(np.abs(errors, out=errors) < self._rounding)
+        if is_left.any():
+            if not np.isfinite(rest := got[is_left]).all():
+                rounded = round_to(value[is_left], form)
+                is_left[is_left] = (rest != rounded) & ~(np.isnan(rest) & np.isnan(rounded))
+            self._leave(is_left, place, found, math.inf)
 
     def _hold_to_noise(self, noise: Noise, z: Array, quick: Quick, place: Place, found: Screened) -> None:
         """`z` is the error, and is overwritten."""
@@ -182,9 +194,3 @@ class Screen:
 def _largest(x: Array) -> float:
     """The largest magnitude, or NaN."""
     return float(np.maximum(x.max(), -x.min()))
-
-
-def _is_rounded(got: Array, value: Array, dtype: DType) -> Array:
-    """Where the result is the value, rounded to nearest, or both are NaN."""
-    wide = widened(got, value.dtype)
-    return np.asarray((wide == round_to(value, dtype.format)) | np.isnan(wide) & np.isnan(value))

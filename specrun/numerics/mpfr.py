@@ -19,7 +19,9 @@ def evaluate(formula: Formula, operands: list[Array], form: FloatFormat) -> Arra
 
     function = getattr(gmpy2, formula) if isinstance(formula, str) else lambda *x: formula(gmpy2, *x)
     with gmpy2.context(precision=_BITS):
-        exact = list(map(function, *(map(gmpy2.mpfr, operand.tolist()) for operand in operands), strict=False))
+        results = map(function, *(map(gmpy2.mpfr, operand.tolist()) for operand in operands), strict=False)
+        # A term below the last bit, as in a fused multiply-add, still decides a tie.
+        exact = [(gmpy2.next_below if x.rc > 0 else gmpy2.next_above)(x) if x.rc else x for x in results]
         nearest = list(map(float, exact))
         if form is FLOAT64.format:
             return np.array(nearest)

@@ -69,6 +69,8 @@ def _moments(sizes: Array, panel: Panel) -> tuple[Array, Array, Array]:
 
 def squares_fit(sizes: Array) -> bool:
     """Whether the squares of these magnitudes stay in float64's range. Infinity and NaN do not count."""
+    if sizes.size and _SQUARES_FIT[0] <= sizes.min() and sizes.max() <= _SQUARES_FIT[1]:
+        return True
     return not ((sizes < _SQUARES_FIT[0]) & (sizes > 0) | (sizes > _SQUARES_FIT[1]) & (sizes < np.inf)).any()
 
 

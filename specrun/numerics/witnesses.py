@@ -55,7 +55,7 @@ class Panel:
 
     def substream(self, number: int) -> Panel:
         """The same witnesses, with choices that are independent of those made so far."""
-        return replace(self, stream=(*self.stream, number))
+        return Panel(self.plain, self.dithered, self.thorough, self.among, (*self.stream, number))
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specrun.numerics.convert import bits_of, from_bits
-from specrun.numerics.formats import BFLOAT16, FLOAT64, Array, DType, dtype_of
+from specrun.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, Array, DType, dtype_of
 from specrun.numerics.modes import Rules
 from specrun.ops import OPS
 from specrun.ops.properties import Arithmetic, Continuity
@@ -46,7 +46,7 @@ class QuickValues:
 
     def __init__(self, rules: Rules, elements: int, *, in_float32: bool) -> None:
         self._rules, self._uses_tables = rules, elements >= _WORTH_A_TABLE
-        self._float = np.dtype(np.float32 if in_float32 else np.float64)
+        self.precision = np.dtype(np.float32 if in_float32 else np.float64)
         self._tables: dict[tuple[Any, ...], Array] = {}
         self._narrow_tables: dict[tuple[Any, ...], Array] = {}
 
@@ -56,19 +56,22 @@ class QuickValues:
         value, *terms = (np.asarray(self._array(x)) for x in wanted.walk(list(map(self._read, stored)), self._apply))
         return Quick(value, reduce(np.maximum, map(np.abs, terms), np.abs(value)) if terms else value)
 
+    def size_is_value(self, program: Program) -> bool:
+        return not _rounded_terms(program, self._rules)
+
     def _read(self, stored: Array) -> Array | _Lookup:
         dtype = dtype_of(stored)
         if self._uses_tables and dtype.kind == "float" and dtype.bits <= 16 and stored.size > 1:
             return _Lookup(stored, _all_values(dtype), (dtype,))
-        return widened(stored, self._float)
+        return widened(stored, self.precision)
 
     def _array(self, x: Any) -> Any:
         if not isinstance(x, _Lookup):
             return x
         if len(x.steps) == 1:
-            return widened(x.stored, self._float)
+            return widened(x.stored, self.precision)
         if x.steps not in self._narrow_tables:
-            self._narrow_tables[x.steps] = x.table.astype(self._float)
+            self._narrow_tables[x.steps] = x.table.astype(self.precision)
         return _looked_up(self._narrow_tables[x.steps], x.stored)
 
     def _apply(self, step: Step, operands: list[Any]) -> Sequence[Any]:
@@ -96,7 +99,7 @@ class QuickValues:
     def _compute(self, step: Step, operands: list[Any]) -> Sequence[Array]:
         op, site = OPS[step.op], site_of(step, self._rules)
         takes_any = op.computes_in_float32 and op.continuity_at(site) is not Continuity.JUMPS
-        precision = self._float if takes_any else np.float64
+        precision = self.precision if takes_any else np.float64
         return as_results(op.value(site, *(_as(precision, x) for x in operands)))
 
 
@@ -134,8 +137,10 @@ def widened(stored: Array, precision: np.dtype[Any]) -> Array:
     dtype = dtype_of(stored)
     if dtype.kind != "float" or dtype is FLOAT64:
         return stored.astype(dtype.wide, copy=False)
-    if dtype.bits > 16 or dtype is BFLOAT16 or stored.size < 1 << 12:
+    if dtype.bits > 16 or stored.size < 1 << 12:
         return stored.astype(precision, copy=False)
+    if dtype is BFLOAT16:
+        return from_bits(np.left_shift(bits_of(stored), 16, dtype=np.uint32), FLOAT32).astype(precision, copy=False)
     # These conversions branch on every element.
     return _looked_up(_all_values(dtype, precision), stored)
 

@@ -152,7 +152,9 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
             stack = np.array(np.broadcast_to(stack, shape))
         stack = stack.astype(estimate.value.dtype, copy=False)
         stack[0] = estimate.value
-        if not rounds and op.has_choices(site) and (own := local(index)).low is not own.high:
+        # An integer cannot carry the NaN by which witnesses say nothing, so they spread over its whole interval.
+        is_lost = not estimate.dtype.inexact and any(map(_is_open, given))
+        if not rounds and (is_lost or op.has_choices(site)) and (own := local(index)).low is not own.high:
             stack = panel.at_either_end(stack, own.low, own.high)
         if continuity is Continuity.KINKED and estimate.dtype.inexact and any(is_doubtful):
             stack = _past_the_kink(estimate, stack, panel, count)
@@ -167,6 +169,10 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
             np.copyto(stack[1:], estimate.low, where=pinned)
         results.append(Witnessed(estimate, stack))
     return results
+
+
+def _is_open(x: Estimate | None) -> bool:
+    return x is not None and x.dtype.inexact and not x.certain and bool(x.open_ended().any())
 
 
 def _is_a_point(x: Estimate) -> bool:

@@ -17,6 +17,8 @@ from specrun.importers.nesting import is_array, new_name
 from specrun.numerics.formats import dtype_of
 from specrun.tensors.layouts import store
 
+_HUGE = 1 << 22
+
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
@@ -59,9 +61,17 @@ def tensor_copy(array: Any) -> torch.Tensor:
         if dtype_of(values) not in TORCH_DTYPES:
             raise UsageError(f"torch has no dtype for an argument of {dtype_of(values)}")
         return upload(store(values, "contiguous"), torch.device("cpu"))[0].clone()
-    copy = array.detach().clone().requires_grad_(array.requires_grad)
+    copy = _cloned(array.detach()).requires_grad_(array.requires_grad)
     with torch.enable_grad():
         return copy if array.is_leaf else copy.clone()
+
+
+def _cloned(x: torch.Tensor) -> torch.Tensor:
+    """NumPy asks for huge pages and torch does not, so a large copy takes a third of the time in NumPy's memory."""
+    is_plain = type(x) is torch.Tensor and x.is_cpu and x.layout == torch.strided and not (x.is_nested or x.is_quantized)
+    if not is_plain or x.nbytes < _HUGE or not x.is_contiguous():
+        return x.clone()
+    return torch.from_numpy(np.empty(x.nbytes, np.uint8)).view(x.dtype).view(x.shape).detach().copy_(x)
 
 
 def held_tensors(holder: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], torch.Tensor]]:
