@@ -3,7 +3,7 @@
     python benchmarks/false_alarms.py --cases 100000 --backend numpy --backend torch --backend sim:h100 --out alarms/
 
 Each failure is listed. On `numpy` and the simulated cards it is a false alarm. On a framework it may be a real fault,
-which exact arithmetic must decide. The cases are drawn without steering, so the share of inconclusive ones is not
+which exact arithmetic must decide. So is each case that only the control run has kept from failing. The cases are drawn without steering, so the share of inconclusive ones is not
 flattered.
 """
 
@@ -14,12 +14,17 @@ from collections import Counter
 from pathlib import Path
 
 from specrun.backends.registry import load_backend
+from specrun.checks.sharpness import MISJUDGED
 from specrun.engine.judge import run_case
 from specrun.hunt.cases import Generator, Scope
 from specrun.judging.symptom import headline
 from specrun.shrink.reduction import shrink
 from specrun.shrink.search import NotShrunkError
 from specrun.spec.printing import print_spec
+
+
+def is_alarm(result):
+    return result.is_wrong or MISJUDGED in result.message
 
 
 def measure(name, options):
@@ -31,12 +36,12 @@ def measure(name, options):
         outcomes[result.outcome] += 1
         if result.outcome == "inconclusive":
             inconclusive[case.program.op_names[0] if len(case.program.op_names) == 1 else "programs"] += 1
-        if result.is_wrong:
+        if is_alarm(result):
             inputs = ", ".join(f"{x.type} {x.source.structure}" for x in case.inputs)
             print(
                 f"{name} {case.name}: {' '.join(case.program.op_names)} on {inputs}\n    {headline(result)}", flush=True
             )
-        if options.out and (result.is_wrong or (result.outcome == "inconclusive" and options.inconclusive)):
+        if options.out and (is_alarm(result) or (result.outcome == "inconclusive" and options.inconclusive)):
             save(case, result, backend, options)
     ran = outcomes.total() - outcomes["skipped"]
     print(

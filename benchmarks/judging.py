@@ -57,12 +57,17 @@ JOBS = {
 }
 
 
-def transformer(x, *weights):
+def through_float32(a, b):
+    """The same roundings. A processor without 16-bit instructions would take minutes over the products themselves."""
+    return (a.float() @ b.float()).to(a.dtype)
+
+
+def transformer(x, *weights, product=torch.matmul):
     for first in range(0, len(weights), 4):
         qkv, out, up, down = weights[first : first + 4]
-        q, k, v = (F.layer_norm(x, (768,)) @ qkv).view(1, -1, 3, 12, 64).permute(2, 0, 3, 1, 4)
-        x = x + attention(q, k, v, is_causal=True)[0].transpose(0, 1).flatten(1) @ out
-        x = x + F.gelu(F.layer_norm(x, (768,)) @ up) @ down
+        q, k, v = product(F.layer_norm(x, (768,)), qkv).view(1, -1, 3, 12, 64).permute(2, 0, 3, 1, 4)
+        x = x + product(attention(q, k, v, is_causal=True)[0].transpose(0, 1).flatten(1), out)
+        x = x + product(F.gelu(product(F.layer_norm(x, (768,)), up)), down)
     return x
 
 
@@ -86,9 +91,7 @@ def cost(name, is_ours, rounds):
     times, before = [], None
     for seed in range(rounds):
         reference, function, inputs = drawn(name, seed)
-        # A processor without 16-bit instructions would take minutes to make the deep result in bfloat16.
-        got = function(*(x.float() if name == "blocks" else x for x in inputs.values()))
-        got = got.to(bf16) if name == "blocks" else got
+        got = function(*inputs.values(), **({"product": through_float32} if name == "blocks" else {}))
         before, start = before or peak_mib(), time.perf_counter()
         if not is_ours:
             # The tolerance is wide, so that the time is that of a pass.

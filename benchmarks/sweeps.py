@@ -20,12 +20,15 @@ def main() -> None:
     ratios = []
     for op in arguments.ops:
         sweep = "sweep", op, "--dtype", "float32", "--step", arguments.step, "--backend", "torch"
+        loop = sys.executable, ROOT / "benchmarks/sweep_with_assert_close.py", op, arguments.step
         contenders = {
             "ours": command(sys.executable, "-m", "specrun", *sweep),
-            "theirs": command(sys.executable, ROOT / "benchmarks/sweep_with_assert_close.py", op, arguments.step),
+            "theirs": command(*loop),
+            "unchecked": command(*loop, "unchecked"),
         }
         times = best_times(contenders, rounds=1)
         report(op, times["ours"], times["theirs"], TARGET)
+        print(f"  the loop takes {times['unchecked']:.1f} s if it checks nothing")
         ratios.append(times["theirs"] / times["ours"])
     print(f"geometric mean: {statistics.geometric_mean(ratios):.2f}x (target {TARGET}x)")
 

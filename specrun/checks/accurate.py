@@ -15,7 +15,7 @@ from specrun.checks.error_statistics import ErrorStatistics, measure_stretch, wi
 from specrun.checks.measurement import UNDECIDED, Measurement, admitted
 from specrun.checks.mismatches import Index, mismatch
 from specrun.checks.scripting import Failure
-from specrun.checks.sharpness import blind_spot, loss_of_precision, remark
+from specrun.checks.sharpness import MISJUDGED, blind_spot, loss_of_precision, remark
 from specrun.checks.standard import Standard, deciding, final_estimate
 from specrun.checks.statistics import Objection
 from specrun.checks.streaming import Streaming, Stretch
@@ -112,6 +112,8 @@ class Accurate(Check):
         details: dict[str, Any] = {"test": objection.test, "margin": objection.margin, "undecided": undecided}
         if objection.wrong is not None and trial.is_tentative:
             return Verdict("failed")
+        if objection.wrong is not None and standard.fails_the_control():
+            return Verdict("inconclusive", MISJUDGED, details=details)
         if objection.wrong is not None:
             cause, note = likely_cause(trial, output, objection.wrong, rules), partial(_admitted, estimate)
             details["severity"] = None if standard.statistics is None else _shares_used(got, estimate)

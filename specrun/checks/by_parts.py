@@ -14,6 +14,7 @@ import numpy as np
 
 from specrun.checks.noise import Noise
 from specrun.checks.screening import Doubt, Screen, Screened
+from specrun.checks.sharpness import MISJUDGED
 from specrun.checks.statistics import Statistics, gain_detected
 from specrun.checks.strays import Strays
 from specrun.checks.trial import Trial
@@ -79,6 +80,8 @@ class ByParts:
         self._type, self._cost = self._program.type_of(output), witness_cost(self._program)
         self._sample_shape = self._tile_shape(_SAMPLE)
         self._samples: dict[Place, Judged] = {}
+        self._misjudged: Verdict | None = None
+        """Of a part that may be wrong. The others cannot make up for it, as they do for a blunt one."""
         self._is_exact = not needs_witnesses(self._program)
         self._values = quick_values(self._program, output, rules, must_be_exact=self._is_exact)
         growth = min(max(self._got.size // (_COMPARED * _LEAST_BLOCKS), 1), _MOST_GROWTH[self._values.precision.itemsize])
@@ -106,6 +109,8 @@ class ByParts:
             self._judged(batch, is_chosen=True)
         for axis, position in screen.doubts_across(found):
             self._judged([self._wide_part(axis, position)], is_chosen=True)
+        if self._misjudged is not None:
+            return self._misjudged
         verdicts = [sample.verdict for sample in self._samples.values()]
         details = max((x.details or {} for x in verdicts if x.status == "passed"), key=lambda x: x["margin"])
         note = verdicts[0].message if len({x.message for x in verdicts}) == 1 else ""
@@ -166,6 +171,8 @@ class ByParts:
             if verdict.status == "failed":
                 whole = self._judge(self._trial).verdict if self._cost <= _WIDE.goal else verdict
                 raise _Settled(whole if whole.status == "failed" else verdict)
+            if verdict.message == MISJUDGED:
+                self._misjudged = verdict
         return dict(zip(places, judged, strict=True))
 
     def _screen(self, noise: Noise | None) -> tuple[Screen, Screened]:

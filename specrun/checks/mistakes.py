@@ -3,11 +3,16 @@
 An error that is smaller than the rounding noise in every element still shows along its own direction.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from specrun.checks.trial import Trial
-from specrun.numerics.formats import Array
+from specrun.numerics.blocks import in_threads
+from specrun.numerics.formats import FLOAT32, Array
 from specrun.numerics.modes import Rules
 from specrun.ops import OPS
 from specrun.ops.elementwise import Elementwise
@@ -16,8 +21,10 @@ from specrun.program import oracle
 from specrun.program.cutting import values_in_slabs
 from specrun.program.derivation import decomposition, meaning
 from specrun.program.graph import Program, Step
+from specrun.program.quick import QuickValues, widened
 
-_SLAB = 1 << 17
+type _Evaluate = Callable[[Step, list[Any]], Sequence[Array]]
+_SLAB = 1 << 20
 _SKEW = 2.0**-12
 """A relative change that is small enough to act linearly, and far above the oracle's own error."""
 _ROUNDED_CONSTANTS = 2
@@ -35,24 +42,34 @@ class Mistake(NamedTuple):
     """No correct roundings add up to it, so a result with its very bits is wrong, however small the error."""
 
 
-def mistakes(trial: Trial, output: str, rules: Rules) -> Iterator[Mistake]:
+def mistakes(trial: Trial, output: str, rules: Rules, *, in_float32: bool = False) -> list[Mistake]:
     """Those that this program leaves room for."""
     program, rules = trial.call.program, rules.imprecise
     type_, position = program.type_of(output), program.output_names.index(output)
-    inputs = [x.wide for x in trial.call.inputs]
-    for tensor in trial.call.inputs:
-        if tensor.type == type_:
-            yield Mistake(f"lie nearer to the input {tensor.name} than to the exact value", tensor.wide)
+    found = [
+        Mistake(f"lie nearer to the input {x.name} than to the exact value", x.wide)
+        for x in trial.call.inputs
+        if x.type == type_
+    ]
     if type_.dtype.kind != "float":
-        return
-    for name, roundoff in _ops_with_functions(program).items():
-        result = _Mistaken(name, rules, skews=True).run(program, inputs)[position]
-        headline = f"are off as if an argument within {name} had a wrong constant factor"
-        yield Mistake(headline, result, _ROUNDED_CONSTANTS * roundoff / _SKEW)
-    for name in dict.fromkeys(step.op for step in program.all_steps() if step.body is None and OPS[step.op].other_form):
-        result = _Mistaken(name, rules, skews=False).run(program, inputs)[position]
+        return found
+    inputs = [x.values if in_float32 else x.wide for x in trial.call.inputs]
+    evaluate: _Evaluate = partial(oracle.step_values, rules=rules)
+    if in_float32:
+        evaluate = QuickValues(rules, 0, in_float32=True).of_step
+    roundoffs = _ops_with_functions(program)
+
+    def made(name: str, skews: bool) -> Mistake:
+        result = np.asarray(_Mistaken(name, rules, evaluate, skews).run(program, inputs)[position], type_.dtype.wide)
+        if skews:
+            headline = f"are off as if an argument within {name} had a wrong constant factor"
+            return Mistake(headline, result, _ROUNDED_CONSTANTS * roundoffs[name] / _SKEW)
         headline = f"follow the other form of {name}: `{OPS[name].other_form}` is the wrong way round"
-        yield Mistake(headline, result, is_own_function=True)
+        return Mistake(headline, result, is_own_function=True)
+
+    forms = dict.fromkeys(step.op for step in program.all_steps() if step.body is None and OPS[step.op].other_form)
+    wanted = [*((name, True) for name in roundoffs), *((name, False) for name in forms)]
+    return found + (in_threads(lambda x: made(*x), wanted) if in_float32 else list(starmap(made, wanted)))
 
 
 def _is_function(step: Step) -> bool:
@@ -85,6 +102,7 @@ class _Mistaken(NamedTuple):
 
     op: str
     rules: Rules
+    evaluate: _Evaluate
     skews: bool
     is_inside: bool = False
 
@@ -101,5 +119,5 @@ class _Mistaken(NamedTuple):
         elif (inner := _inner(step) if is_chosen or step.body is not None else None) is not None:
             return self._replace(is_inside=is_chosen).run(inner, operands)
         elif is_chosen and _is_function(step):
-            operands = [operands[0] * (1 + _SKEW)]
-        return oracle.step_values(step, operands, self.rules)
+            operands = [widened(operands[0], FLOAT32.numpy) * (1 + _SKEW)]
+        return self.evaluate(step, operands)

@@ -20,6 +20,10 @@ from specrun.program.witnessing import Witnessed, witnessed
 
 TOO_BLUNT = 0.1
 """A case that would pass a result this far off is inconclusive."""
+MISJUDGED = (
+    "the witnesses do not fit these inputs, since a plain, correct run would fail too. "
+    "Keep the values away from overflow, underflow and jumps, or check the steps one by one"
+)
 _ROUGH_FACTOR = 2.2
 """How much further a thorough panel's intervals may reach than a small one's narrowest."""
 

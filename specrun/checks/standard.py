@@ -19,14 +19,18 @@ from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Rules
 from specrun.numerics.witnesses import Panel
-from specrun.program.panels import panels_for
+from specrun.program.oracle import plain_run
+from specrun.program.panels import ROUGH, panels_for
 from specrun.program.parts import witness_cost
+from specrun.program.quick import float32_will_do
 from specrun.program.witnessing import Witnessed, needs_witnesses
 
 _GROSS = 4.0
 """A result so many times over a small panel's limit is first put to a third of the thorough panel. That has wider
 limits, for its fewer samples, and fails only a result that is still twice over them."""
 _WORTH_A_STAGE = 1 << 15
+_WORTH_A_ROUGH_PANEL, _LEAST_POOLED = 1 << 22, 1 << 12
+"""The cost of a program, and the elements of an output that make up for having few witnesses."""
 
 
 class Standard:
@@ -35,8 +39,8 @@ class Standard:
     def __init__(
         self, trial: Trial, output: str, rules: Rules, panel: Panel | None = None, made: Sequence[Mistake] = ()
     ) -> None:
-        self._mistakes = made
-        self._trial, self._output, self._rules = trial, output, rules
+        self.mistakes = made
+        self._trial, self._output, self._rules, self._panel = trial, output, rules, panel
         self.can_fail = panel is None or panel.thorough
         """Otherwise it is stricter than it may be, and can only pass a result."""
         self.statistics: Statistics | None = None
@@ -60,7 +64,7 @@ class Standard:
         if self.statistics is None:
             return found, objection
         wide = widen(got)
-        objection = self.statistics.objection(wide, self._mistakes)
+        objection = self.statistics.objection(wide, self.mistakes)
         if objection.wrong is None:
             objection = narrowing_found(self._trial, self._output, self._rules, wide, self.statistics) or objection
         return found, objection
@@ -77,6 +81,16 @@ class Standard:
         """Whether these values would pass, once they are stored."""
         return self.hold(narrow(wide, self.estimate.dtype))[1].wrong is None
 
+    def fails_the_control(self) -> bool:
+        """Whether witnesses would fail a run that is known to be correct. Their failures then prove nothing."""
+        if self._panel is None:
+            return False
+        call = self._trial.call
+        outputs = plain_run(call.program, [x.wide for x in call.inputs], self._rules)
+        control = outputs[call.program.output_names.index(self._output)]
+        # The rules may ask for what the plain run does not do, such as flushing.
+        return not self.passes(control) and Standard(self._trial, self._output, self._rules).passes(control)
+
     @cached_property
     def detects(self) -> float:
         """The smallest uniform relative error that would fail, or infinity."""
@@ -91,8 +105,15 @@ def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measure
     if not needs_witnesses(program):
         worst_case = Standard(trial, output, rules)
         return worst_case, *worst_case.hold(got)
+    if _is_worth_a_rough_panel(trial, output, rules):
+        standard = Standard(trial, output, rules, ROUGH)
+        found, objection = standard.hold(got)
+        if objection.wrong is None and standard.is_sharp(found):
+            standard.mistakes = mistakes(trial, output, rules, in_float32=True)
+            if (objection := standard.hold(got)[1]).wrong is None:
+                return standard, found, objection
     small, thorough = panels_for(program, trial.among)
-    made = list(mistakes(trial, output, rules))
+    made = mistakes(trial, output, rules)
     standard = Standard(trial, output, rules, small, made)
     found, objection = standard.hold(got)
     if standard.is_sharp(found) if objection.wrong is None else trial.is_tentative:
@@ -110,6 +131,12 @@ def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measure
             return standard, found, objection
     standard = Standard(trial, output, rules, thorough, made)
     return standard, *standard.hold(got)
+
+
+def _is_worth_a_rough_panel(trial: Trial, output: str, rules: Rules) -> bool:
+    program = trial.call.program
+    is_large = program.type_of(output).size >= _LEAST_POOLED and witness_cost(program) >= _WORTH_A_ROUGH_PANEL
+    return is_large and float32_will_do(program, output, rules)
 
 
 def final_estimate(trial: Trial, output: str, rules: Rules) -> Estimate:

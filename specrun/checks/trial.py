@@ -14,7 +14,7 @@ from specrun.numerics.witnesses import Panel
 from specrun.program import oracle
 from specrun.program.cutting import Place
 from specrun.program.graph import Program
-from specrun.program.witnessing import Witnessed, witnessed
+from specrun.program.witnessing import Witnessed, roughly_witnessed, witnessed
 
 PRECISE, QUICK = Rules(), Rules(precise=False)
 
@@ -61,7 +61,10 @@ class Trial:
     def witnessed(self, output: str, rules: Rules, panel: Panel) -> Witnessed:
         """The interval that the panel's witnesses leave, and their results."""
         program = self.call.program
-        if (found := self._witnessed.get((rules, panel))) is None:
+        if (found := self._witnessed.get((rules, panel))) is None and panel.is_rough:
+            stored = [x.values for x in self.call.inputs]
+            found = self._witnessed[rules, panel] = roughly_witnessed(program, stored, rules, panel)
+        elif found is None:
             run = partial(witnessed, program, [x.estimate() for x in self.call.inputs], rules, panel)
             found = recalled((program, rules, panel), self.call.inputs, run) if panel.thorough else run()
             self._witnessed[rules, panel] = found

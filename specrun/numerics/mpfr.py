@@ -21,7 +21,8 @@ def evaluate(formula: Formula, operands: list[Array], form: FloatFormat) -> Arra
     with gmpy2.context(precision=_BITS):
         results = map(function, *(map(gmpy2.mpfr, operand.tolist()) for operand in operands), strict=False)
         # A term below the last bit, as in a fused multiply-add, still decides a tie.
-        exact = [(gmpy2.next_below if x.rc > 0 else gmpy2.next_above)(x) if x.rc else x for x in results]
+        toward_exact = {True: gmpy2.next_below, False: gmpy2.next_above}
+        exact = [toward_exact[x.rc > 0](gmpy2.mpfr(x, 2 * _BITS)) if x.rc else x for x in results]
         nearest = list(map(float, exact))
         if form is FLOAT64.format:
             return np.array(nearest)

@@ -1,5 +1,6 @@
 """How far a panel's witnesses lie from the exact value, and how far that says a correct result can."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,8 @@ _LARGEST_OF_MANY = 2.4
 """The largest of 48 normal samples, in deviations. One that lies further out shows a heavy tail, and sets the scale."""
 _MOST_LIFT = 2.5
 """Six samples underestimate a deviation by more than this factor once in a hundred times."""
+_MOST_ROUGH_LIFT, _QUIETEST, _LEAST_ROWS = 32, 0.01, 8
+"""Four samples underestimate one by more than that factor twice in a million times."""
 _SQUARES_FIT = (1e-140, 1e140)
 
 
@@ -46,7 +49,9 @@ class Scatter:
 
     @classmethod
     def _pooled(cls, sigma: Array, largest: Array, bias: Array, panel: Panel) -> Self:
-        if not panel.thorough and sigma.ndim and sigma.size:
+        if panel.is_rough and sigma.size > 1:
+            sigma = np.maximum(sigma, _shared_floor(sigma, panel))
+        elif not panel.thorough and sigma.ndim and sigma.size:
             # With few witnesses, some elements always come out far too small. Their row knows better.
             sigma = np.maximum(sigma, np.fmin(sigma.mean(-1, keepdims=True), _MOST_LIFT * sigma))
         return cls(sigma, np.asarray(np.maximum(sigma, largest / _LARGEST_OF_MANY)), bias)
@@ -54,6 +59,21 @@ class Scatter:
     def reach(self, sigmas: float) -> Array:
         """The largest error that a correct result can have."""
         return hypot(sigmas * self.tail, BIAS_MARGIN * self.bias)
+
+
+def _shared_floor(sigma: Array, panel: Panel) -> Array:
+    """A size for each row times one for each column, lowered until only chance leaves the quietest elements below."""
+    rows = sigma.reshape(-1, sigma.shape[-1])
+    by_row = rows.mean(1, keepdims=True)
+    by_column = rows.mean(0) / rows.mean() if len(rows) >= _LEAST_ROWS else np.ones(rows.shape[1])
+    model = (by_row * by_column).reshape(sigma.shape)
+    if not (ratios := (sigma / model)[model > 0]).size:
+        return sigma
+    # The lower tail of a χ² distribution with 2k degrees of freedom is (x/2)ᵏ / k!.
+    k = panel.dithered / 2
+    by_chance = math.sqrt((_QUIETEST * math.gamma(k + 1)) ** (1 / k) / k)
+    fit = min(np.partition(ratios, rank := int(ratios.size * _QUIETEST))[rank] / by_chance, 1)
+    return np.asarray(np.fmin(fit * model, _MOST_ROUGH_LIFT * sigma))
 
 
 def _moments(sizes: Array, panel: Panel) -> tuple[Array, Array, Array]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat
 from specrun.numerics.rounding import spacing
 
 type Stack = Array
-STACK_BLOCK = 1 << 15
+STACK_BLOCK, _ROUGH_BLOCK = 1 << 15, 1 << 18
+_SLAB, _ROUGH_SLAB = 1 << 17, 1 << 22
 
 _SCALES = (1.6, 1.85)
 """The range of a dithered grid's scale. Away from whole numbers and halves, it does not keep step with the true grid.
@@ -47,15 +49,22 @@ class Panel:
     """Only a thorough panel can fail a result. A smaller one has tighter limits, and can only pass it."""
     among: int = 1
     """Of how many outputs this one is the worst. The limits allow for them all."""
+    is_rough: bool = False
+    """It runs in float32, with no intervals beside it and no allowance for an accumulator."""
     stream: tuple[int, ...] = field(default=(), repr=False)
 
     @property
     def size(self) -> int:
         return 1 + self.plain + self.dithered
 
+    @property
+    def slab(self) -> int:
+        """The elements of a value whose stack fits the cache."""
+        return (_ROUGH_SLAB if self.is_rough else _SLAB) // self.size
+
     def substream(self, number: int) -> Panel:
         """The same witnesses, with choices that are independent of those made so far."""
-        return Panel(self.plain, self.dithered, self.thorough, self.among, (*self.stream, number))
+        return Panel(self.plain, self.dithered, self.thorough, self.among, self.is_rough, (*self.stream, number))
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -74,7 +83,7 @@ class Panel:
 
     def spans(self, length: int) -> Iterator[slice]:
         """Stretches of a flat stack that fit the cache."""
-        return spans(0, length, STACK_BLOCK // self.size)
+        return spans(0, length, (_ROUGH_BLOCK if self.is_rough else STACK_BLOCK) // self.size)
 
     def each(self, function: Callable[..., Array], *stacks: Stack | None) -> Stack:
         """The stack of a function's results, for each member's own operands."""
@@ -99,7 +108,7 @@ class Panel:
         scales = self._grid_scales() * (dithers / steps)
         scales[1 : 1 + self.plain] = self._coins(first=True)
         flat, start = x.reshape(len(x), -1), self._jitter_start()
-        results = np.empty((self.size, flat.shape[1]))
+        results = np.empty((self.size, flat.shape[1]), x.dtype)
         for span in self.spans(flat.shape[1]):
             ulp = spacing(flat[:, span], form)
             errors = self._sawtooth(flat[:, span] / ulp, scales, start + span.start)
@@ -135,7 +144,7 @@ class Panel:
         results = np.empty((self.size, flat.shape[1]))
         for span in self.spans(flat.shape[1]):
             # The noise is a function of the value's leading bits, so that equal values get equal errors.
-            keys = np.abs(flat[:1, span]) + width[span]
+            keys = np.add(np.abs(flat[:1, span]), width[span], dtype=np.float64)
             errors = self._sawtooth(keys / spacing(keys, _KEY_FORMAT), scales, start + span.start)
             errors *= width[span]
             if bias is not None:
@@ -160,7 +169,7 @@ class Panel:
     def _coins(self, *, first: bool) -> Array:
         """A choice for each plain witness. The first two take opposite sides."""
         coins = self.rng.random(self.plain) < 0.5
-        coins[:2] = first, not first
+        coins[:2] = (first, not first)[: self.plain]
         return coins
 
     def _grid_scales(self) -> Array:
@@ -173,10 +182,10 @@ class Panel:
 
     def _sawtooth(self, steps: Array, scales: Array, start: int) -> Array:
         """For a block of a flat stack, the error of rounding `steps · scale` to an integer. Infinity has none."""
-        scaled = steps.clip(-(2.0**60), 2.0**60) * scales[:, None]
+        scaled = steps.clip(-(2.0**60), 2.0**60) * scales[:, None].astype(steps.dtype, copy=False)
         # A kernel's tails and edge tiles take other paths, so in some witnesses equal values get unequal errors.
         start %= _JITTER_PERIOD
-        scaled[self.size - self.dithered // 4 :] *= _jitter()[start : start + steps.shape[1]]
+        scaled[self.size - self.dithered // 4 :] *= _jitter(steps.dtype)[start : start + steps.shape[1]]
         errors: Array = np.rint(scaled)
         errors -= scaled
         return errors
@@ -188,8 +197,8 @@ _JITTER_PERIOD = 65521
 
 
 @cache
-def _jitter() -> Array:
-    return np.tile(np.random.default_rng(0).uniform(0.9, 1.1, _JITTER_PERIOD), 2)
+def _jitter(dtype: np.dtype[Any]) -> Array:
+    return np.tile(np.random.default_rng(0).uniform(0.9, 1.1, _JITTER_PERIOD), 2).astype(dtype)
 
 
 def student_quantile(probability: float, freedom: int) -> float:

@@ -21,6 +21,8 @@ from specrun.ops.sum_bounds import as_factor
 from specrun.ops.sums import narrowed
 from specrun.ops.symbol import Symbol, ops
 
+_WEIGHTLESS = 100
+
 
 @dataclass(frozen=True)
 class _Diagonal:
@@ -206,6 +208,10 @@ def weight_errors(errors: Errors, q: Array, k: Array, mask: Array | None) -> tup
     overflows = terms * max(1, 1 / (scale or 1)) > working_format(site.dtype).largest / 4
     # It may also fold both into q, in q's own dtype.
     overflows |= (size_q * (scale * math.log2(math.e)) > site.dtype.format.largest).any(-1, keepdims=True)
+    if w:
+        # An eager implementation stores its scores in the dtype. One that is far below the largest has no weight.
+        stored = np.abs(scores) * max(1, 1 / (scale or 1)) * (1 + 4 * w)
+        overflows |= (stored > site.dtype.format.largest) & (parts.depth < _WEIGHTLESS)
     return weights, np.where(overflows & np.isfinite(terms), np.inf, np.expm1(np.minimum(shift, 700)))
 
 

@@ -231,7 +231,7 @@ def _clip_gradient(g: Symbol, y: Symbol, x: Symbol, low: Symbol | None, high: Sy
 
 def _fma(a: Array, b: Array, c: Array) -> Array:
     # The product of two narrower values is exact in float64.
-    return round_to_odd(*two_sum(a * b, c))
+    return round_to_odd(*two_sum(np.multiply(a, b, dtype=np.float64), c))
 
 
 def _log_add(m: Any, x: Any, y: Any) -> Any:

@@ -229,7 +229,9 @@ class Elementwise(Op):
             moved = (self.plain(site, *values[:position], point, *values[position + 1 :]) for point in points)
             change = change + reduce(np.maximum, (np.abs(value - result.value) for value in moved))
             change = np.where(np.isinf(radius), np.inf, change)
-        return result.widened(1.5 * change, result.test) if site.dtype.inexact else result.unbounded(change > 0)
+        if not site.dtype.inexact:
+            return result.unbounded(change > 0)
+        return result.widened(1.5 * change, result.test).unbounded(np.isinf(change))
 
     def _through(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
         is_complex = any(x is not None and not x.certain and x.dtype.kind == "complex" for x in operands)

@@ -68,6 +68,8 @@ def modelled_sums(
     sums = panel.each(total.function, *factors)
     exact, start = [x[0, ...] for x in factors], 0.0 if initial is None else initial[0, ...]
     sums = sums if initial is None else sums + initial
+    if panel.is_rough and total.parts == 1:
+        return sums
     sizes = own_sizes = [np.abs(x) for x in exact]
     if len(sizes) > 1:
         sizes = [aligned_size(x.dtype, size, scale) for x, size, scale in zip(site.operands, sizes, scales)]
@@ -141,7 +143,7 @@ def _order_weights(shape: Shape, axes: Shape, *, thorough: bool) -> Iterator[Arr
 
 def summed(total: Sum, panel: Panel, x: Stack, axes: Shape) -> Stack:
     """The witnesses' sums over these axes, before their rounding."""
-    if not _is_simulated(total):
+    if panel.is_rough or not _is_simulated(total):
         return modelled_sums(total, panel, [x], Terms(0, axes))
     sums = _in_random_order(total, panel, x)
     kept = [axis for axis in range(x.ndim - 1) if axis not in axes]
@@ -160,7 +162,7 @@ def summed(total: Sum, panel: Panel, x: Stack, axes: Shape) -> Stack:
 
 def running_sums(total: Sum, panel: Panel, x: Stack, axis: int) -> Stack:
     """The witnesses' running sums, before their rounding."""
-    if not _is_simulated(total):
+    if panel.is_rough or not _is_simulated(total):
         return modelled_sums(total, panel, [x], Terms(0, (axis,)))
     sums = _in_random_order(total, panel, x)
     for member, scale in _accumulators(panel):

@@ -1,5 +1,6 @@
 """Cutting one step along axes whose positions are computed independently."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -95,6 +96,8 @@ def slabs(step: Step, rules: Rules, most_elements: int) -> list[Slab] | None:
         group = max((length // type_.shape[own] for type_, own in pairs if own is not None), default=1)
         stretch = max(length * max(most_elements, shared) // size // group, 1) * group
         if stretch < length:
+            # An even number of equal slabs keeps two threads busy.
+            stretch = math.ceil(length / (2 * math.ceil(length / stretch / 2)) / group) * group
             found = [whole.cut(axis, span, rules) for span in spans(0, length, stretch)]
             if None not in found:
                 return [slab for slab in found if slab is not None]
@@ -110,8 +113,8 @@ def values_in_slabs(
 ) -> Sequence[Array]:
     """What `apply` gives for the whole step, without temporaries of its size."""
     # A sweep evaluates an elementwise step on arrays of other shapes than its own.
-    parts = slabs(step, rules, most_elements)
-    if parts is None or any(x is not None and x.shape != own.shape for x, own in zip(operands, step.operand_types)):
+    is_reshaped = any(x is not None and x.shape != own.shape for x, own in zip(operands, step.operand_types))
+    if is_reshaped or (parts := slabs(step, rules, most_elements)) is None:
         return apply(step, operands)
     whole = None
     for slab in parts:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from specrun.numerics.convert import representable
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import FLOAT64, Array
 from specrun.numerics.modes import Rules
@@ -13,7 +14,7 @@ from specrun.ops import OPS
 from specrun.ops.base import Site, at_least_float32, with_dtype
 from specrun.program.cutting import values_in_slabs
 from specrun.program.derivation import meaning
-from specrun.program.graph import Program, Step, as_results
+from specrun.program.graph import VJP, Program, Step, as_results
 
 
 def site_of(step: Step, rules: Rules) -> Site:
@@ -35,6 +36,17 @@ def step_values(step: Step, operands: list[Any], rules: Rules) -> Sequence[Array
 def reference(program: Program, inputs: Sequence[Array], rules: Rules) -> list[Array]:
     """The outputs for wide inputs. Only conversions round on the way."""
     return program.walk(inputs, lambda step, operands: step_values(step, operands, rules))
+
+
+def plain_run(program: Program, inputs: Sequence[Array], rules: Rules) -> list[Array]:
+    """What the plainest correct implementation gives: each step's exact value, stored in its dtype."""
+
+    def apply(step: Step, operands: list[Any]) -> Sequence[Array]:
+        if step.body is not None and step.op != VJP:
+            return step.body.walk(operands, apply)
+        return [representable(x, dtype) for x, (dtype, _) in zip(step_values(step, operands, rules), step.result_types)]
+
+    return program.walk(inputs, apply)
 
 
 def estimates(program: Program, inputs: Sequence[Estimate], rules: Rules) -> list[Estimate]:

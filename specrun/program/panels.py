@@ -8,6 +8,7 @@ _FEW_ELEMENTS = 1 << 12
 """Up to here, more witnesses take hardly longer."""
 _MOST_HELD = 1 << 26
 """The elements that a thorough panel may hold at once, unless that leaves it under a third of its size."""
+ROUGH = Panel(1, 4, is_rough=True)
 
 
 def panels_for(program: Program, among: int = 1) -> tuple[Panel, Panel]:

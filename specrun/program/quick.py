@@ -11,6 +11,7 @@ from specrun.numerics.convert import bits_of, from_bits
 from specrun.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, Array, DType, dtype_of
 from specrun.numerics.modes import Rules
 from specrun.ops import OPS
+from specrun.ops.base import Op, Site
 from specrun.ops.properties import Arithmetic, Continuity
 from specrun.program.cutting import Place, values_in_slabs
 from specrun.program.derivation import meaning
@@ -56,6 +57,10 @@ class QuickValues:
         value, *terms = (np.asarray(self._array(x)) for x in wanted.walk(list(map(self._read, stored)), self._apply))
         return Quick(value, reduce(np.maximum, map(np.abs, terms), np.abs(value)) if terms else value)
 
+    def of_step(self, step: Step, operands: list[Any]) -> Sequence[Array]:
+        """For operands that are stored or wide."""
+        return self._apply(step, [x if x is None else widened(x, self.precision) for x in operands])
+
     def size_is_value(self, program: Program) -> bool:
         return not _rounded_terms(program, self._rules)
 
@@ -92,15 +97,18 @@ class QuickValues:
         names = (x.steps if isinstance(x, _Lookup) else x if x is None else x.tobytes() for x in operands)
         key = (step.op, step.attributes, step.derived, step.result_types[0].dtype, *names)
         if key not in self._tables:
-            given = [x.table if isinstance(x, _Lookup) else _as(np.float64, x) for x in operands]
+            given = [x.table if isinstance(x, _Lookup) else in_precision(x, np.float64) for x in operands]
             self._tables[key] = as_results(OPS[step.op].value(site_of(step, self._rules), *given))[0]
         return [_Lookup(stored, self._tables[key], key)]
 
     def _compute(self, step: Step, operands: list[Any]) -> Sequence[Array]:
         op, site = OPS[step.op], site_of(step, self._rules)
-        takes_any = op.computes_in_float32 and op.continuity_at(site) is not Continuity.JUMPS
-        precision = self.precision if takes_any else np.float64
-        return as_results(op.value(site, *(_as(precision, x) for x in operands)))
+        precision = self.precision if takes_float32(op, site) else np.float64
+        return as_results(op.value(site, *(in_precision(x, precision) for x in operands)))
+
+
+def takes_float32(op: Op, site: Site) -> bool:
+    return op.computes_in_float32 and op.continuity_at(site) is not Continuity.JUMPS
 
 
 def _rounded_terms(program: Program, rules: Rules) -> list[int]:
@@ -121,15 +129,19 @@ def _rounds_to(step: Step, dtype: DType, rules: Rules) -> bool:
     return OPS[step.op].arithmetic is not Arithmetic.EXACT and all(x.dtype is dtype for x in results)
 
 
-def quick_values(program: Program, output: str, rules: Rules, *, must_be_exact: bool) -> QuickValues:
-    """Float32 will do for a result in 16 bits, unless the check asks for more than a float32 kernel gives."""
+def float32_will_do(program: Program, output: str, rules: Rules) -> bool:
+    """It does for a result in 16 bits, unless the check asks for more than a float32 kernel gives."""
     type_ = program.type_of(output)
     dtypes = {dtype for step in program.all_steps() for dtype, _ in step.result_types}
     is_narrow = type_.dtype.kind == "float" and type_.dtype.bits <= 16
     is_ordinary = FLOAT64 not in dtypes and all(dtype.kind != "complex" for dtype in dtypes)
     has_options = rules.ulp is not None or rules.accumulator is not None or rules.pairwise
-    in_float32 = is_narrow and is_ordinary and not has_options and not must_be_exact
-    return QuickValues(replace(rules, precise=rules.precise and not in_float32), type_.size, in_float32=in_float32)
+    return is_narrow and is_ordinary and not has_options
+
+
+def quick_values(program: Program, output: str, rules: Rules, *, must_be_exact: bool) -> QuickValues:
+    in_float32, size = not must_be_exact and float32_will_do(program, output, rules), program.type_of(output).size
+    return QuickValues(replace(rules, precise=rules.precise and not in_float32), size, in_float32=in_float32)
 
 
 def widened(stored: Array, precision: np.dtype[Any]) -> Array:
@@ -154,5 +166,5 @@ def _looked_up(table: Array, stored: Array) -> Array:
     return table.take(bits_of(stored), mode="wrap")
 
 
-def _as(precision: Any, x: Array | None) -> Array | None:
+def in_precision(x: Array | None, precision: Any) -> Array | None:
     return x if x is None or x.dtype.kind != "f" else x.astype(precision, copy=False)

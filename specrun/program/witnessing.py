@@ -22,16 +22,13 @@ from specrun.ops import OPS
 from specrun.ops.base import with_dtype
 from specrun.ops.properties import Arithmetic, Continuity, Role
 from specrun.program.cutting import Slab, block_of, slabs
-from specrun.program.derivation import decomposition, meaning
-from specrun.program.graph import Program, Step, as_results
+from specrun.program.derivation import meaning
+from specrun.program.graph import Program, Step
 from specrun.program.oracle import bounding_site, step_estimates
+from specrun.program.stacks import rough_stacks, rounded, unrounded
 
 _LEAST_SIGMAS = 6.0
 """Even a small panel's intervals reach this far, so that it meets the poles and edges that a thorough one would."""
-_AMPLIFICATION = 4.0
-"""Before a jump, dithered errors are made this much larger. A flip 5σ away is then seen by one witness in ten."""
-_SLAB = 1 << 17
-"""The elements of a stack that fit the cache."""
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -87,16 +84,31 @@ def witnessed(
     return program.walk([Witnessed(x, x.value[None]) for x in inputs], observed)
 
 
+def roughly_witnessed(program: Program, stored: Sequence[Array], rules: Rules, panel: Panel) -> list[Witnessed]:
+    """The outputs by a rough panel alone. Where one of its witnesses is not finite, nothing is admitted."""
+    outputs = []
+    for values, (dtype, shape) in zip(rough_stacks(program, stored, rules, panel), program.output_types, strict=True):
+        stack = np.array(np.broadcast_to(values, (panel.size, *shape)), dtype.wide)
+        estimate = Estimate.exactly(dtype, stack[0, ...])
+        if dtype.kind == "float":
+            free = estimate.unbounded(np.ones(shape, bool))
+            estimate = replace(_tightened(free, stack, rules, panel, free.value.size), test="statistical")
+            estimate.low, estimate.may_be_nan = np.where(estimate.open_ended(), np.inf, estimate.low), None
+            estimate.high = np.where(np.isinf(estimate.low), -np.inf, estimate.high)
+        outputs.append(Witnessed(estimate, stack))
+    return outputs
+
+
 def _in_dtype(x: Witnessed, dtype: DType, rules: Rules, panel: Panel) -> Witnessed:
     """A result that `intermediates: float32` kept wide is rounded on its way out."""
     if x.estimate.dtype is dtype:
         return x
-    return Witnessed(with_dtype(x.estimate, dtype).rounded(rules), _rounded(x.stack, dtype, rules, panel))
+    return Witnessed(with_dtype(x.estimate, dtype).rounded(rules), rounded(x.stack, dtype, rules, panel))
 
 
 def _in_slabs(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: int) -> list[Witnessed]:
     """`count` is the number of elements in the whole step's results."""
-    if (parts := slabs(step, rules, _SLAB // panel.size)) is None:
+    if (parts := slabs(step, rules, panel.slab)) is None:
         return _step(step, operands, rules, panel.substream(0), count)
     dtype, shape = step.result_types[0]
     value, low, high = (np.empty(shape, dtype.wide) for _ in range(3))
@@ -126,7 +138,7 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
     if not any(is_doubtful) and op.arithmetic is Arithmetic.SUM and estimates[0].test == "exact":
         stacks, rounds = [x.value[None] for x in estimates], True
     else:
-        stacks, rounds = _unrounded(step, [x and x.stack for x in operands], rules, panel)
+        stacks, rounds = unrounded(step, [x and x.stack for x in operands], rules, panel)
     continuity = op.continuity_at(site)
     doubtful_index = any(doubt and op.role(position) is Role.INDEX for position, doubt in enumerate(is_doubtful))
     # The interval of one elementwise op on certain operands is as tight as the rules are.
@@ -152,8 +164,9 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
             stack = np.array(np.broadcast_to(stack, shape))
         stack = stack.astype(estimate.value.dtype, copy=False)
         stack[0] = estimate.value
-        # An integer cannot carry the NaN by which witnesses say nothing, so they spread over its whole interval.
-        is_lost = not estimate.dtype.inexact and any(map(_is_open, given))
+        # An integer or a sort does not hand on the NaN by which witnesses say nothing, so they fill its interval.
+        may_drop_nan = not estimate.dtype.inexact or (op.arithmetic is Arithmetic.EXACT and not op.only_moves)
+        is_lost = may_drop_nan and any(map(_is_open, given))
         if not rounds and (is_lost or op.has_choices(site)) and (own := local(index)).low is not own.high:
             stack = panel.at_either_end(stack, own.low, own.high)
         if continuity is Continuity.KINKED and estimate.dtype.inexact and any(is_doubtful):
@@ -164,7 +177,7 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
         if tightens and estimate.dtype.kind != "bool":
             estimate = _tightened(estimate, stack, site.rules, panel, count)
         if rounds:
-            stack = _rounded(stack, estimate.dtype, site.rules, panel)
+            stack = rounded(stack, estimate.dtype, site.rules, panel)
         if rounds and not any(is_doubtful) and (pinned := estimate.low == estimate.high).any():
             np.copyto(stack[1:], estimate.low, where=pinned)
         results.append(Witnessed(estimate, stack))
@@ -181,74 +194,6 @@ def _is_a_point(x: Estimate) -> bool:
         return True
     ends_meet = x.may_be_nan is None and (not x.value.size or x.low.flat[0] == x.high.flat[0])
     return ends_meet and np.array_equal(x.low, x.high) and np.array_equal(x.low, x.value)
-
-
-def _unrounded(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
-    """The witnesses' results of one step, and whether they are still to be rounded."""
-    op, site = OPS[step.op], bounding_site(step, rules.imprecise)
-    stacks = [
-        x if x is None else _flushed(x, type_.dtype, site.rules, panel) for x, type_ in zip(stacks, site.operands)
-    ]
-    if op.arithmetic is Arithmetic.COMPOSITE and op.decomposes:
-        return _composite(step, stacks, rules, panel)
-    if op.continuity_at(site) is Continuity.JUMPS and any(x is not None and x.dtype.kind == "f" for x in stacks):
-        jumps = [op.jump(site, stacks), *[None] * len(stacks)]
-        stacks = [x if x is None else _amplified(x, jump, panel) for x, jump in zip(stacks, jumps)]
-    return as_results(op.witness(site, panel, *stacks)), op.rounds(site, stacks) and site.dtype.inexact
-
-
-def _composite(step: Step, stacks: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
-    """A composite within another is cut as well."""
-    if (parts := slabs(step, rules, _SLAB // panel.size)) is None:
-        return _through(decomposition(step), stacks, rules, panel)
-    dtype, shape = step.result_types[0]
-    whole, rounds = np.empty((panel.size, *shape), dtype.wide), False
-    for slab in parts:
-        given = [x if x is None else x[:, *place] for x, place in zip(stacks, slab.operands, strict=True)]
-        (whole[:, *slab.result],), slab_rounds = _composite(slab.step, given, rules, panel)
-        rounds |= slab_rounds
-    return [whole], rounds
-
-
-def _through(program: Program, inputs: list[Any], rules: Rules, panel: Panel) -> tuple[Sequence[Stack], bool]:
-    """A composite's decomposition. The rounding of its last step is left to the caller."""
-    numbers, rounds = itertools.count(), False
-
-    def apply(step: Step, operands: list[Any]) -> Sequence[Stack]:
-        nonlocal rounds
-        own = panel.substream(next(numbers))
-        stacks, rounds = _unrounded(step, operands, rules, own)
-        if not rounds or step is program.steps[-1]:
-            return stacks
-        dtypes = (dtype for dtype, _ in bounding_site(step, rules).results)
-        return [_rounded(x, dtype, rules, own) for x, dtype in zip(stacks, dtypes, strict=True)]
-
-    return program.walk(inputs, apply), rounds or rules.wide_intermediates
-
-
-def _rounded(stack: Stack, dtype: DType, rules: Rules, panel: Panel) -> Stack:
-    if not dtype.inexact:
-        return stack
-    rounded = panel.rounded(stack, dtype.format)
-    if not dtype.format.has_nan:
-        # Such a format saturates, or the value is kept wider. No scatter spans that gap, so the interval decides.
-        rounded[1:, np.abs(rounded[0]) > dtype.format.largest] = np.nan
-    return _flushed(rounded, dtype, rules, panel)
-
-
-def _flushed(stack: Stack, dtype: DType, rules: Rules, panel: Panel) -> Stack:
-    if not rules.may_flush(dtype):
-        return stack
-    return panel.flushed(stack, dtype.format, surely=rules.subnormals == "flush")
-
-
-def _amplified(stack: Stack, jump: Array | None, panel: Panel) -> Stack:
-    """Flips are rare, and one that no witness shows would look like a fault. Half a jump more is enough to flip."""
-    if len(stack) == 1 or stack.dtype.kind != "f":
-        return stack
-    more = (stack[1 + panel.plain :] - stack[0]) * (_AMPLIFICATION - 1)
-    more = np.nan_to_num(more if jump is None else more.clip(-jump / 2, jump / 2), nan=0.0, posinf=0.0, neginf=0.0)
-    return np.concatenate([stack[: 1 + panel.plain], stack[1 + panel.plain :] + more])
 
 
 def _past_the_kink(estimate: Estimate, stack: Stack, panel: Panel, count: int) -> Stack:
