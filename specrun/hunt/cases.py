@@ -1,16 +1,16 @@
 """Drawing valid cases for one backend."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from specrun.backends.base import BackendInfo
 from specrun.checks.accurate import Accurate
 from specrun.errors import NothingSelectedError, Unsupported
 from specrun.hunt.chance import Chance
-from specrun.hunt.data import Data, Theme
+from specrun.hunt.data import EXTREME_SHARE, Data, Theme
 from specrun.hunt.patterns import draw_pattern
 from specrun.hunt.programs import UNFIT, Draft, Drafter
 from specrun.hunt.sizes import PROFILES, Profile
@@ -26,6 +26,9 @@ from specrun.program.graph import VJP, Program
 from specrun.spec.case import Case, Expectation, Test
 from specrun.tensors.layouts import Layout
 from specrun.tensors.tensor import TensorSpec
+
+type Filter = Callable[[Case, tuple[str, ...]], bool]
+"""Is given a case and its labels."""
 
 PATH = "hunt"
 """In the ids of drawn cases."""
@@ -84,12 +87,18 @@ class Generator:
         return case._replace(test=Test(PATH, PATH, 0, 0, f"{subject}-{prefix}{next(self._numbers)}"), labels=())
 
     @own_arithmetic()
-    def draw(self, count: int = 1) -> list[Drawn]:
-        """Up to so many cases that differ only in the data of inputs that are not constant, and have no ids yet."""
+    def draw(self, count: int = 1, is_wanted: Filter = lambda *_: True) -> list[Drawn]:
+        """Up to so many cases that differ only in the data of inputs that are not constant, and have no ids yet.
+
+        The filter is asked about the first, before its work is counted, which takes longer than drawing it.
+        """
         for _ in range(_MOST_TRIES):
             try:
                 profile = self._chance.weighted(PROFILES)
-                return self._vary(profile, count) if self._scope.originals else self._invent(profile, count)
+                if not self._scope.originals:
+                    return self._invent(profile, count, is_wanted)
+                if is_wanted((found := self._vary(profile, count))[0].case, found[0].labels):
+                    return found
             except UNFIT:
                 continue
         raise NothingSelectedError(f"no valid case of these ops could be drawn for {self._info.name}")
@@ -119,14 +128,17 @@ class Generator:
             weights = weights | dict.fromkeys(DTYPES, 4)
         return [DTYPES[name] for name, weight in weights.items() for _ in range(weight)]
 
-    def _invent(self, profile: Profile, count: int) -> list[Drawn]:
+    def _invent(self, profile: Profile, count: int, is_wanted: Filter) -> list[Drawn]:
         chance, is_free = self._chance, not self._scope.ops and self._info.kernels is None
         # A compiler's faults lie between ops, and a library's within them.
         share_alone = 0.9 if self._info.kernels else 0.6 if self._scope.ops else 0.35 if self._compiles else 0.6
         steps = 1 if chance.happens(share_alone) else min(2 + int(chance.expovariate(1 / 3)), MOST_STEPS)
         is_backward = "autodiff" in self._info.features and chance.happens(0.3 if self._info.kernels else 0.15)
-        theme = Theme(chance, moderate=self._scope.moderate or is_backward)
         op = None if is_free and steps > 1 and chance.happens(0.3) else chance.weighted(self._subjects)
+        # One huge value lets a norm's squares overflow, and then nothing can be said of its whole row.
+        extreme_share = EXTREME_SHARE / 4 if op is not None and op.family == "normalisation" else EXTREME_SHARE
+        new_theme = partial(Theme, chance, moderate=self._scope.moderate or is_backward, extreme_share=extreme_share)
+        theme = new_theme()
         drafter = Drafter(chance, self._dtypes(op), theme)
         if op is None:
             dtype = DTYPES[chance.choice(("float32", "float32", "bfloat16", "float16"))]
@@ -143,11 +155,12 @@ class Generator:
         if is_backward:
             drafter.differentiate()
         draft = drafter.finish()
+        if not is_wanted(first := self._case(draft), labels := (profile, *theme.labels)):
+            raise Unsupported("the case is not wanted")
         self._afford(work := work_of(draft.program))
-        first = self._case(draft)
-        found = [Drawn(first, (profile, *theme.labels), work)]
+        found = [Drawn(first, labels, work)]
         for _ in range(_repeats(count, work) - 1 if any(not x.constant for x in first.inputs) else 0):
-            theme = Theme(chance, moderate=self._scope.moderate or is_backward)
+            theme = new_theme()
             inputs = tuple(x if x.constant else _redrawn(x, theme) for x in first.inputs)
             if draft.is_defined_on(inputs):
                 found.append(Drawn(first._replace(inputs=inputs), (profile, *theme.labels), work))

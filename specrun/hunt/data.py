@@ -69,6 +69,7 @@ STRUCTURES: dict[str, _Structure] = {
 }
 _WEIGHTS = dict.fromkeys(STRUCTURES, 1.0) | {"normal": 8, "positive": 2, "large mean": 2, "sorted": 2, "ties": 2}
 _EXTREMES = {"special at places": 5, "all special": 1, "whole range": 2, "near overflow": 1, "near underflow": 1}
+EXTREME_SHARE = 0.3
 _MODERATE_SCALES = {1.0: 12, 4.0: 2, 2.0**-6: 1}
 _SCALES = _MODERATE_SCALES | {2.0**-10: 1.5, 32.0: 1.5, 256.0: 1}
 _TILE_EDGES = (7, 8, 15, 16, 31, 32, 63, 64, 127, 128, 1023, 1024)
@@ -180,11 +181,11 @@ class Resampled:
 class Theme:
     """What the data of one case has in common. A `moderate` one is finite, and far from both ends of every range."""
 
-    def __init__(self, chance: Chance, *, moderate: bool) -> None:
+    def __init__(self, chance: Chance, *, moderate: bool, extreme_share: float = EXTREME_SHARE) -> None:
         self._chance = chance
         self.structure = chance.weighted(_WEIGHTS)
         self.scale = chance.weighted(_MODERATE_SCALES if moderate else _SCALES)
-        self.extreme = chance.weighted(_EXTREMES) if not moderate and chance.happens(0.3) else ""
+        self.extreme = chance.weighted(_EXTREMES) if not moderate and chance.happens(extreme_share) else ""
         self._is_first, self._is_shared = True, chance.happens(0.6)
 
     def data(self, domain: Domain = ANY) -> Data:

@@ -9,20 +9,22 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from specrun.hunt.cases import Drawn
 from specrun.judging.result import Result
 from specrun.judging.symptom import symptom_of
 from specrun.ops import OPS
 from specrun.program.graph import VJP, Step
+from specrun.spec.case import Case
 
 type Feature = tuple[Hashable, ...]
 _ANY: Feature = ()
 """Every case has it."""
 _BENEFIT_OF_THE_DOUBT = 2
 """A feature starts as if so many cases had been of use."""
-_STRICTNESS = 4
+_STRICTNESS, _MOST_STRICTNESS = 4, 12
 """A case is kept with this power of its relative chance to be of use:
  nine in ten become two in three, and half one in 16."""
+_TOLERATED = 0.02
+"""Where a larger share of the cases has been inconclusive, the power grows with that share."""
 _LEAST_INTEREST = 0.5
 """The share that is kept of cases in which nothing new is to be expected."""
 
@@ -36,17 +38,17 @@ class Features(NamedTuple):
     is_one_op: bool
 
 
-def features_of(drawn: Drawn) -> Features:
-    program = drawn.case.program
+def features_of(case: Case, labels: tuple[str, ...]) -> Features:
+    program = case.program
     steps = [step for step in program.all_steps() if step.body is None and step.op != "constant"]
     is_backward, is_one_op = any(step.op == VJP for step in program.steps), len(steps) == 1
-    dtype = next((x.dtype.name for x in drawn.case.inputs if x.dtype.inexact), "")
-    storage = [x.layout if isinstance(x.layout, str) else "permuted" for x in drawn.case.inputs]
-    storage += ["dynamic" for x in drawn.case.inputs if x.dynamic]
+    dtype = next((x.dtype.name for x in case.inputs if x.dtype.inexact), "")
+    storage = [x.layout if isinstance(x.layout, str) else "permuted" for x in case.inputs]
+    storage += ["dynamic" for x in case.inputs if x.dynamic]
     subject = steps[0].op if is_one_op else "program"
-    of_case: set[Feature] = {(subject, "with", label) for label in (*drawn.labels, *storage)}
-    of_case |= {("all", dtype, label, is_one_op) for label in drawn.labels}
-    of_case.add(_ANY)
+    of_case: set[Feature] = {(subject, "with", label) for label in (*labels, *storage)}
+    of_case |= {("all", dtype, label, is_one_op) for label in labels}
+    of_case |= {_ANY, (subject, "data", *labels[1:3])}
     of_case.add((subject, "steps", len(steps).bit_length(), dtype, is_backward))
     if not is_one_op:
         of_case |= {(step.op, "in a program", is_backward) for step in steps}
@@ -60,6 +62,8 @@ def _of_step(step: Step, *, is_backward: bool) -> Iterator[Feature]:
     for position, operand in enumerate(step.operand_types[:4]):
         yield "dtype", position, operand and operand.dtype.name
         yield "rank", position, operand and operand.rank
+    # Statistics over one or two elements are all rounding error.
+    yield "last axis", is_backward, *(min(x.shape[-1], 4) for x in step.operand_types[:1] if x and x.rank)
     defaults = {parameter.name: parameter.default for parameter in OPS[step.op].parameters}
     for name, value in step.attributes:
         # A number or a list has too many values to learn about each.
@@ -73,6 +77,7 @@ class Guide:
     def __init__(self) -> None:
         self._tried, self._useful, self._novel = Counter[Feature](), Counter[Feature](), Counter[Feature]()
         self._behaviours: set[Hashable] = set()
+        self._inconclusive = 0
 
     def worth(self, features: Features) -> float:
         """The probability with which to run such a case."""
@@ -84,7 +89,9 @@ class Guide:
                 novelty = max(novelty, (novel[feature] + 1) / (count + 1))
         # A feature that all cases share tells nothing, however few of them are of use.
         usual = (useful[_ANY] + _BENEFIT_OF_THE_DOUBT) / (tried[_ANY] + _BENEFIT_OF_THE_DOUBT)
-        return min(usefulness / usual, 1) ** _STRICTNESS * (_LEAST_INTEREST + (1 - _LEAST_INTEREST) * novelty)
+        excess = max(self._inconclusive / (tried[_ANY] + 1) / _TOLERATED, 1)
+        strictness = min(_STRICTNESS * excess, _MOST_STRICTNESS)
+        return min(usefulness / usual, 1) ** strictness * (_LEAST_INTEREST + (1 - _LEAST_INTEREST) * novelty)
 
     def learn(self, features: Features, result: Result) -> None:
         """A pass is of use, and so is a failure of a kind that has not been seen. Nothing else is."""
@@ -93,6 +100,7 @@ class Guide:
         self._behaviours.add(behaviour)
         learnt = features.of_case | features.of_ops if features.is_one_op else features.of_case
         self._tried.update(learnt)
+        self._inconclusive += result.outcome == "inconclusive"
         if is_novel:
             self._novel.update(learnt)
         if is_novel or result.outcome == "passed":

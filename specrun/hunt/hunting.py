@@ -148,15 +148,17 @@ class Hunt:
             yield [_Candidate(self._generator.take(x, self._prefix), features) for x, features in chosen]
 
     def _chosen(self) -> list[tuple[Drawn, Features]]:
-        best: tuple[float, list[tuple[Drawn, Features]]] = (-1.0, [])
-        for _ in range(_MOST_CANDIDATES):
-            drawn = self._generator.draw(_INPUTS_FOR_A_COMPILED_PROGRAM if self._compiles else 1)
-            first = drawn[0], features_of(drawn[0])
-            if self._chance.happens(worth := self._guide.worth(first[1])):
-                others = ((x, features_of(x)) for x in drawn[1:])
-                return [first, *(x for x in others if self._chance.happens(self._guide.worth(x[1]) / worth))]
-            best = max(best, (worth, [first]), key=lambda pair: pair[0])
-        return best[1]
+        worths: list[float] = []
+
+        def is_wanted(case: Case, labels: tuple[str, ...]) -> bool:
+            worths.append(self._guide.worth(features_of(case, labels)))
+            # Where little is worth running, one of the better cases will have to do.
+            is_good_enough = len(worths) > _MOST_CANDIDATES and worths[-1] >= sorted(worths[-_MOST_CANDIDATES:])[-2]
+            return is_good_enough or self._chance.happens(worths[-1])
+
+        drawn = self._generator.draw(_INPUTS_FOR_A_COMPILED_PROGRAM if self._compiles else 1, is_wanted)
+        first, *others = ((x, features_of(x.case, x.labels)) for x in drawn)
+        return [first, *(x for x in others if self._chance.happens(self._guide.worth(x[1]) / worths[-1]))]
 
 
 def _beginning(case: Case) -> Hashable:

@@ -24,6 +24,7 @@ _FLOAT64_FACTOR = 8
 _WITNESS_FACTOR = 6
 _CLASS_RATIO = 4
 _PATIENCE = 50
+_RULES = Rules()
 
 
 def work_of(program: Program) -> float:
@@ -38,7 +39,7 @@ def _of_step(step: Step) -> float:
     op = OPS[step.op]
     if op.decomposes and (op.product or op.arithmetic is Arithmetic.COMPOSITE):
         return sum(map(_of_step, decomposition(step).steps))
-    work = sum(x.size for x in step.result_types) + op.products(site_of(step, Rules())) / _PRODUCTS_PER_ELEMENT
+    work = sum(x.size for x in step.result_types) + op.products(site_of(step, _RULES)) / _PRODUCTS_PER_ELEMENT
     return work * _FLOAT64_FACTOR if step.result_types[0].dtype.real is FLOAT64 else work
 
 
