@@ -16,8 +16,10 @@ from specrun.backends.base import BackendInfo
 from specrun.cli import main
 from specrun.hunt.cases import Generator, Scope
 from specrun.hunt.data import lies_in
+from specrun.hunt.guide import Guide, features_of
 from specrun.hunt.sizes import PROFILES, Profile
 from specrun.hunt.work import CHEAP, Allowance
+from specrun.judging.result import Result
 from specrun.spec.loader import load_file
 from specrun.spec.printing import print_spec
 from specrun.tensors.tensor import build
@@ -263,3 +265,17 @@ def test_a_crash_is_a_finding_and_an_interruption_keeps_it(tmp_path):
     assert process.returncode == 130
     assert load_file(next((tmp_path / "found").glob("*.yaml")))[0].inputs[0].type.size > 99
     assert json.loads((tmp_path / "r.jsonl").read_text().splitlines()[-1])["complete"] is False
+
+
+def test_the_more_cases_are_inconclusive_the_harder_the_guide_steers():
+    (case,) = load("inputs: {x: {dtype: float32, values: 1}}\ncompute: -x")
+    plain, risky = (features_of(case, ("small", "normal", scale, "ordinary")) for scale in ("scale 1", "scale 256"))
+
+    def relative_worth(others):
+        guide = Guide()
+        for features, outcome, count in ((risky, "inconclusive", 10), (risky, "passed", 30), (plain, "passed", others)):
+            for _ in range(count):
+                guide.learn(features, Result("t", "numpy", outcome))
+        return guide.worth(risky) / guide.worth(plain)
+
+    assert relative_worth(160) < relative_worth(2000) / 2 < 0.25

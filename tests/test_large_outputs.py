@@ -36,6 +36,8 @@ def assert_parts_agree(case, rng, *, must_shrink=False):
         blocks = [tensors[position].holding(tensors[position].values[*at, ...]) for position, at in sources]
         quick = QuickValues(rules, 1 << 30, in_float32=False).of(program, [x.values for x in blocks]).value
         largest = np.abs(whole[np.isfinite(whole)].astype(complex)).max(initial=0)
+        single = QuickValues(rules, 0, in_float32=True).of(program, [x.values for x in blocks]).value
+        assert single.shape == quick.shape
         for found in (oracle.reference(program, [x.wide for x in blocks], rules)[0], quick):
             np.testing.assert_allclose(found, whole[place], 1e-6, 1e-9 * largest + 1e-12, err_msg=case.name)
         assert not must_shrink or elements_touched(program) < 0.6 * elements_touched(case.program)
@@ -190,6 +192,12 @@ def test_a_sum_that_is_rounded_at_every_step_is_settled_by_the_screen(compute, m
     monkeypatch.setattr(by_parts.ByParts, "_doubtful_parts", lambda self, x: doubts.extend(x) or parts_of(self, x))
     assert verdict(eval(compute, dict(inputs)), compute, inputs).elements == 256 * 256
     assert doubts == []
+
+
+def test_a_fused_multiply_add_has_quick_values_in_float32():
+    inputs, _ = job("a * b - b * c", bfloat16)
+    a, b, c = (x.astype(float) for x in inputs.values())
+    assert verdict(((a * b + c) * a).astype(bfloat16), "fma(a, b, c) * a", inputs).elements == a.size
 
 
 def test_a_tie_must_go_to_the_even_side():

@@ -307,3 +307,16 @@ def test_a_spec_that_cannot_be_saved_leaves_nothing(tmp_path):
     with pytest.raises(UsageError, match="cannot import"):
         save_spec(tmp_path / "rms.yaml", torch.lgamma, X)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_large_argument_is_copied_like_a_small_one():
+    def doubled_in_place(x, weight):
+        (gradient,) = torch.autograd.grad((weight * x[0, :4]).sum(), weight)
+        return x.mul_(2), gradient
+
+    x, weight = normal(2048, 1024), normal(4).requires_grad_()
+    before = x.clone()
+    assert assert_accurate((x * 2, x[0, :4]), doubled_in_place, x, weight).elements == x.numel() + 4
+    assert torch.equal(x, before)
+    with fails():
+        assert_accurate((x, x[0, :4]), doubled_in_place, x, weight)

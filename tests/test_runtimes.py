@@ -189,6 +189,20 @@ def test_openvino_takes_int64_within_32_bits(value, outcome):
 
 
 @needs_openvino
+@pytest.mark.parametrize(("capabilities", "outcome"), [(["FP32"], "skipped"), (["FP32", "BF16"], "passed")])
+def test_openvino_computes_in_bfloat16_only_where_it_lists_it(capabilities, outcome, monkeypatch):
+    from specrun.backends.openvino.runtime import openvino
+
+    class Core(openvino.Core):
+        def get_property(self, device, name):
+            return capabilities if name == "OPTIMIZATION_CAPABILITIES" else super().get_property(device, name)
+
+    monkeypatch.setattr(openvino, "Core", Core)
+    backend = load_backend("openvino")
+    assert run_one("inputs: {x: {dtype: bfloat16, values: [1, 2]}}\ncompute: x + x", backend).outcome == outcome
+
+
+@needs_openvino
 def test_loading_openvino_leaves_its_telemetry_off(tmp_path):
     """No socket can be opened, so that nothing would be sent even if this failed."""
     code = """

@@ -250,3 +250,13 @@ def test_row_scales_in_any_layout():
     """
     result = run_one(test, "torch")
     assert result.outcome == "passed", result.message
+
+
+def test_the_gradient_of_a_scaled_product_is_a_gap():
+    test = """
+        inputs:
+          a: {dtype: float8_e4m3fn, shape: [16, 16], fill: 1}
+          scale: {dtype: float32, values: 2}
+          dy: {dtype: float32, shape: [16, 16], fill: 1}
+        compute: vjp(scaled_matmul(a, a, scale, scale, out_dtype=float32), [scale], dy)"""
+    assert run_one(test, "torch").message == "torch lacks the gradient of a scaled product"

@@ -154,3 +154,43 @@ def test_the_nan_of_attention_to_a_query_that_may_overflow_passes_through_later_
     q, one = np.array([1, 2, 40000], np.float16).reshape(1, 1, 3, 1), np.ones((1, 1, 1, 1), np.float16)
     got = np.array([1, 1, np.nan], np.float16).reshape(q.shape)
     assert verdict(got, "abs(attention(q + q, k, k, scale=0.125))", q=q, k=one) == "passed"
+
+
+@pytest.mark.parametrize(("k", "outcome"), [(32768, "passed"), (8192, "failed")])
+def test_attention_may_store_its_scores_in_the_dtype_unless_intermediates_are_wide(k, outcome):
+    q, one = np.array([4, 0, 0], np.float16).reshape(1, 1, 3, 1), np.ones((1, 1, 1, 1), np.float16)
+    got, inputs = np.array([np.nan, 0, 0], np.float16).reshape(q.shape), {"q": q, "k": one * k, "v": one * 0}
+    assert verdict(got, "attention(q, k, v)", **inputs) == outcome
+    assert verdict(got, "attention(q, k, v)", intermediates="float32", **inputs) == "failed"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("dtype", "bits"), [(bfloat16, 8), (f32, 24), (f64, 53)])
+def test_the_smallest_addend_decides_a_tie_of_fma(dtype, bits, sign):
+    """1.5 · (1 + ULP) lies midway between 1.5 + ULP and 1.5 + 2 ULP."""
+    ulp, scale = 2.0 ** (1 - bits), 2.0**100
+    addends = sign * 2.0 ** np.arange(-120, -20)
+    inputs = {"a": np.array(1.5 * scale, dtype), "b": np.array(1 + ulp, dtype), "c": addends.astype(dtype)}
+    right, wrong = (np.full(100, (1.5 + (1.5 + side / 2) * ulp) * scale, dtype) for side in (sign, -sign))
+    assert verdict(right, "fma(a, b, c)", **inputs) == "passed"
+    for position in range(0, 100, 3):
+        assert verdict(np.where(np.arange(100) == position, wrong, right), "fma(a, b, c)", **inputs) == "failed"
+
+
+def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
+    x = np.array([[1, 2, 3, 65504], *[[1, 2, 3, 4]] * 3], np.float16)
+    got = np.array([[-29, -30, -29, 88], *[[-27, -9, 9, 27]] * 3], np.int8) + 1
+    assert verdict(got, "quantize(layer_norm(x), 0.05, 0, int8) + 1", x=x) == "passed"
+    got[1, 0] = 0
+    assert verdict(got, "quantize(layer_norm(x), 0.05, 0, int8) + 1", x=x) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("x", "compute"),
+    [
+        ("float6_e2m3fn, values: [1, -1.125, -0.375]", "sort(atan(log1p(x)))"),
+        ("complex64, bits: [0x3b34e1e6_7f800000, 0x3f800000_3f800000, 0x3f800000_40000000]", "conj(log(x))"),
+    ],
+)
+def test_an_undefined_element_leaves_open_all_that_it_can_reach(x, compute):
+    assert run_one(f"inputs: {{x: {{dtype: {x}}}}}\ncompute: {compute}").outcome == "passed"

@@ -15,8 +15,7 @@ _LARGEST_OF_MANY = 2.4
 """The largest of 48 normal samples, in deviations. One that lies further out shows a heavy tail, and sets the scale."""
 _MOST_LIFT = 2.5
 """Six samples underestimate a deviation by more than this factor once in a hundred times."""
-_MOST_ROUGH_LIFT, _QUIETEST, _LEAST_ROWS = 32, 0.01, 8
-"""Four samples underestimate one by more than that factor twice in a million times."""
+_QUIETEST, _LEAST_ROWS = 0.001, 8
 _SQUARES_FIT = (1e-140, 1e140)
 
 
@@ -70,10 +69,14 @@ def _shared_floor(sigma: Array, panel: Panel) -> Array:
     if not (ratios := (sigma / model)[model > 0]).size:
         return sigma
     # The lower tail of a χ² distribution with 2k degrees of freedom is (x/2)ᵏ / k!.
-    k = panel.dithered / 2
-    by_chance = math.sqrt((_QUIETEST * math.gamma(k + 1)) ** (1 / k) / k)
-    fit = min(np.partition(ratios, rank := int(ratios.size * _QUIETEST))[rank] / by_chance, 1)
-    return np.asarray(np.fmin(fit * model, _MOST_ROUGH_LIFT * sigma))
+    k, rank = panel.dithered / 2, min(max(int(ratios.size * _QUIETEST), _LEAST_ROWS), ratios.size // 2)
+
+    def by_chance(share: float) -> float:
+        return math.sqrt((share * math.gamma(k + 1)) ** (1 / k) / k)
+
+    fit = min(np.partition(ratios, rank)[rank] / by_chance((rank + 1) / ratios.size), 1)
+    # No element is lifted by more than the unluckiest of so many needs.
+    return np.asarray(np.fmin(fit * model, sigma / by_chance(1 / ratios.size)))
 
 
 def _moments(sizes: Array, panel: Panel) -> tuple[Array, Array, Array]:
