@@ -3,8 +3,8 @@
     python benchmarks/false_alarms.py --cases 100000 --backend numpy --backend torch --backend sim:h100 --out alarms/
 
 Each failure is listed. On `numpy` and the simulated cards it is a false alarm. On a framework it may be a real fault,
-which exact arithmetic must decide. So is each case that only the control run has kept from failing. The cases are drawn without steering, so the share of inconclusive ones is not
-flattered.
+which exact arithmetic must decide. So is each case that only the control run has kept from failing.
+The cases are drawn without steering, so the share of inconclusive ones is not flattered.
 """
 
 import argparse

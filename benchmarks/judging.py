@@ -57,9 +57,9 @@ JOBS = {
 }
 
 
-def through_float32(a, b):
+def through_float32(*operands, product=torch.matmul):
     """The same roundings. A processor without 16-bit instructions would take minutes over the products themselves."""
-    return (a.float() @ b.float()).to(a.dtype)
+    return product(*(x.float() for x in operands)).to(operands[0].dtype)
 
 
 def transformer(x, *weights, product=torch.matmul):
@@ -91,7 +91,8 @@ def cost(name, is_ours, rounds):
     times, before = [], None
     for seed in range(rounds):
         reference, function, inputs = drawn(name, seed)
-        got = function(*inputs.values(), **({"product": through_float32} if name == "blocks" else {}))
+        kernel = partial(through_float32, product=function) if name in ("matmul", "linear") else function
+        got = kernel(*inputs.values(), **({"product": through_float32} if name == "blocks" else {}))
         before, start = before or peak_mib(), time.perf_counter()
         if not is_ours:
             # The tolerance is wide, so that the time is that of a pass.
@@ -123,7 +124,7 @@ def jobs():
 
 
 def blocks():
-    compare("blocks", 1 / 4, rounds=1)
+    compare("blocks", 1 / 4, rounds=2)
 
 
 def normalised_rows(rows):

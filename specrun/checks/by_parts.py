@@ -84,9 +84,8 @@ class ByParts:
         """Of a part that may be wrong. The others cannot make up for it, as they do for a blunt one."""
         self._is_exact = not needs_witnesses(self._program)
         self._values = quick_values(self._program, output, rules, must_be_exact=self._is_exact)
-        growth = min(
-            max(self._got.size // (_COMPARED * _LEAST_BLOCKS), 1), _MOST_GROWTH[self._values.precision.itemsize]
-        )
+        growth = max(self._got.size // (_COMPARED * _LEAST_BLOCKS), 1)
+        growth = min(growth, _MOST_GROWTH[self._values.precision.itemsize])
         self._tile = self._tile_shape(_EVALUATED._replace(goal=growth * _EVALUATED.goal))
         self._block = _block_shape(self._tile, growth * _COMPARED)
         self._strays = Strays(trial, output, rules)

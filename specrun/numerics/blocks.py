@@ -30,10 +30,16 @@ def thread_count() -> int:
     return 1 if threading.current_thread().name.startswith(_POOL) else max(min(most, _MOST_THREADS), 1)
 
 
+def keep_freed_memory() -> None:
+    """Once it has freed this much, glibc keeps the memory of one block for the next and spares us the page faults."""
+    np.empty(30 << 20, np.uint8)
+
+
 def in_threads[Item, Part](work: Callable[[Item], Part], items: Sequence[Item]) -> list[Part]:
     """The results of the work on each item, in order, with floating-point warnings off."""
     if (threads := min(thread_count(), len(items))) < 2:
         return list(map(work, items))
+    keep_freed_memory()
     with blas_shared_among(threads), ThreadPoolExecutor(threads, _POOL, start_thread) as pool:
         return list(pool.map(work, items))
 

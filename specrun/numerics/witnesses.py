@@ -22,8 +22,8 @@ from specrun.numerics.formats import FLOAT32, FLOAT64, Array, FloatFormat
 from specrun.numerics.rounding import spacing
 
 type Stack = Array
-STACK_BLOCK, _ROUGH_BLOCK = 1 << 15, 1 << 18
-_SLAB, _ROUGH_SLAB = 1 << 17, 1 << 22
+STACK_BLOCK = 1 << 18
+_SLAB, _ROUGH_SLAB = 1 << 19, 1 << 22
 
 _SCALES = (1.6, 1.85)
 """The range of a dithered grid's scale. Away from whole numbers and halves, it does not keep step with the true grid.
@@ -83,7 +83,7 @@ class Panel:
 
     def spans(self, length: int) -> Iterator[slice]:
         """Stretches of a flat stack that fit the cache."""
-        return spans(0, length, (_ROUGH_BLOCK if self.is_rough else STACK_BLOCK) // self.size)
+        return spans(0, length, STACK_BLOCK // self.size)
 
     def each(self, function: Callable[..., Array], *stacks: Stack | None) -> Stack:
         """The stack of a function's results, for each member's own operands."""

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
-import numpy as np
-
 from specrun.backends.base import Backend
 from specrun.checks.declarations import undo_conventions
 from specrun.checks.findings import Findings
@@ -18,7 +16,7 @@ from specrun.errors import Unsupported
 from specrun.judging.isolation import load_isolated
 from specrun.judging.result import Result
 from specrun.judging.verdicts import gated, stop, tried
-from specrun.numerics.blocks import spans
+from specrun.numerics.blocks import keep_freed_memory, spans
 from specrun.spec.case import Case, Expectation
 from specrun.sweep.block import Block
 from specrun.sweep.block_results import BlockResults
@@ -94,8 +92,7 @@ def run_part(part: Part, backend: Backend) -> Result:
 
 
 def _trim_heap() -> None:
-    # Once it has freed this much, glibc keeps the memory of one block for the next and spares us the page faults.
-    np.empty(30 << 20, np.uint8)
+    keep_freed_memory()
     # A framework's aligned blocks leave holes, which glibc neither reuses nor returns unasked.
     if next(_parts_run) % _PARTS_BETWEEN_TRIMS == 0 and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)

@@ -68,10 +68,8 @@ def tensor_copy(array: Any) -> torch.Tensor:
 
 def _cloned(x: torch.Tensor) -> torch.Tensor:
     """NumPy asks for huge pages and torch does not, so a large copy takes a third of the time in NumPy's memory."""
-    is_plain = (
-        type(x) is torch.Tensor and x.is_cpu and x.layout == torch.strided and not (x.is_nested or x.is_quantized)
-    )
-    if not is_plain or x.nbytes < _HUGE or not x.is_contiguous():
+    is_plain = type(x) is torch.Tensor and x.is_cpu and x.layout == torch.strided and not x.is_nested
+    if not is_plain or x.is_quantized or x.nbytes < _HUGE or not x.is_contiguous():
         return x.clone()
     return torch.from_numpy(np.empty(x.nbytes, np.uint8)).view(x.dtype).view(x.shape).detach().copy_(x)
 
