@@ -10,9 +10,10 @@ from baselines.catalogue_by_hand import BACKEND, with_assert_close
 from harness import BIN, ROOT, best_times, command, report
 
 import specrun
-from specrun.engine.judge import run_case
+from specrun.engine.judge import judge, run_case
 from specrun.judging.memory import elements
 from specrun.spec.selection import Selection
+from specrun.tensors.tensor import build
 
 MOST_ELEMENTS = 1 << 14
 
@@ -29,6 +30,10 @@ def can_be_written_by_hand(case):
     return True
 
 
+def unchecked(case):
+    judge(case, BACKEND, [], tuple(build(spec, case.seed) for spec in case.inputs))
+
+
 def catalogue():
     cases = [case for case in Selection([str(ROOT / "specs")]).cases() if can_be_written_by_hand(case)]
     with np.errstate(all="ignore"):
@@ -36,10 +41,12 @@ def catalogue():
             {
                 "accurate": lambda: [run_case(case, BACKEND) for case in cases],
                 "assert_close": lambda: [with_assert_close(case) for case in cases],
+                "unchecked": lambda: [unchecked(case) for case in cases],
             },
             rounds=1,
         )
     report(f"{len(cases):,} cases in one process, with no test runner", times["accurate"], times["assert_close"], 1)
+    print(f"  running them in specrun's guards takes {times['unchecked']:.1f} s if nothing is checked")
 
     with tempfile.NamedTemporaryFile() as chosen:
         pickle.dump(cases, chosen)

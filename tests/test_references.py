@@ -320,3 +320,14 @@ def test_a_large_argument_is_copied_like_a_small_one():
     assert torch.equal(x, before)
     with fails():
         assert_accurate((x, x[0, :4]), doubled_in_place, x, weight)
+
+
+@pytest.mark.parametrize("bias", [(), (3,), (2500, 3)])
+def test_a_reference_may_branch_on_a_long_product_in_16_bits(bias):
+    def reference(x, w, b):
+        y = torch.addmm(b, x, w)
+        return y if y[-1, 0].item() > 50 else -y
+
+    x, w, b = normal(2500, 8), normal(8, 3), normal(*bias)
+    x[-1] = w[:, 0] * 100
+    assert_accurate(torch.addmm(b, x, w), reference, x, w, b)

@@ -17,6 +17,7 @@ from specrun.errors import InvalidValueError, RejectedError, Unsupported, UsageE
 from specrun.importers.torch import rules  # noqa: F401  (It fills the tables.)
 from specrun.importers.torch.call import DECOMPOSITIONS, RULES, Call
 from specrun.importers.torch.memory import Memory, dense, dtype_of, type_of
+from specrun.importers.torch.running import computed
 from specrun.importers.torch.writing import Writer, broadcast, reshaped
 from specrun.numerics import formats
 from specrun.numerics.formats import Array, TensorType
@@ -24,7 +25,6 @@ from specrun.ops.symbol import Symbol
 
 _LIBRARIES = tuple(f"{Path(file).parents[depth]}/" for file, depth in ((torch.__file__, 0), (__file__, 2)))
 _ALLOCATIONS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
-_PRODUCTS = {getattr(torch.ops.aten, name).default for name in ("mm", "addmm", "bmm", "baddbmm", "convolution")}
 _MOST_RECURSION = 8
 """A decomposition that is within itself this often leads back to its own op, by way of a primitive."""
 
@@ -119,7 +119,7 @@ class Tracer(TorchDispatchMode):
                 self.memory.protect(tensor)
             if functional_name(op) not in RULES or torch.Tag.out in op.tags or torch.Tag.inplace in op.tags:
                 return self._in_place(op, args, kwargs, targets)
-        result = _computed(op, args, kwargs)
+        result = computed(op, args, kwargs)
         made = list(map(dense, _tensors(result)))
         if not made and result is not None:
             for tensor in operands:
@@ -222,15 +222,6 @@ def _takes_traced_numbers(op: Any) -> bool:
         *("add", "sub", "rsub", "mul", "div", "pow", "clamp", "clamp_min", "clamp_max", "lerp"),
         *("full", "full_like", "new_full", "fill", "masked_fill", "scalar_tensor", "lt", "le", "gt", "ge", "eq", "ne"),
     )
-
-
-def _computed(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A processor without 16-bit instructions takes many times longer over a product in 16 bits than in float32."""
-    if op in _PRODUCTS and not kwargs and args[0].is_cpu and args[0].dtype in (torch.float16, torch.bfloat16):
-        is_narrow = [isinstance(x, torch.Tensor) and x.dtype == args[0].dtype for x in args]
-        if sum(is_narrow) == len(list(_tensors(args))):
-            return op(*(x.float() if widens else x for x, widens in zip(args, is_narrow))).to(args[0].dtype)
-    return op(*args, **kwargs)
 
 
 def _why_not(op: Any) -> str:
