@@ -20,6 +20,7 @@ from specrun.hunt.guide import Guide, features_of
 from specrun.hunt.sizes import PROFILES, Profile
 from specrun.hunt.work import CHEAP, Allowance
 from specrun.judging.result import Result
+from specrun.numerics.witnesses import Panel
 from specrun.spec.loader import load_file
 from specrun.spec.printing import print_spec
 from specrun.tensors.tensor import build
@@ -189,6 +190,11 @@ def test_a_known_fault_is_no_news_and_another_kind_of_failure_is(hunt, tmp_path)
 def test_a_failure_that_does_not_recur_is_no_finding(hunt):
     status, text = hunt("--backend", "k.py:once", "--cases", 20)
     assert status == 0 and "not when it ran again" in text
+
+
+def test_cases_that_the_witnesses_misjudge_are_counted(hunt, monkeypatch):
+    monkeypatch.setattr(Panel, "rounded", lambda self, x, *_, **__: np.repeat(x[:1], self.size, 0))
+    assert "would fail a correct run of it too" in hunt("--op", "softmax", "--cases", 20)[1]
 
 
 def test_refusing_an_empty_tensor_is_no_finding_and_a_wrong_shape_for_one_is(hunt, monkeypatch):

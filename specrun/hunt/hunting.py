@@ -8,12 +8,13 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from specrun.checks.sharpness import MISJUDGED
 from specrun.engine.known import KnownFailures
 from specrun.engine.session import Session
 from specrun.hunt.cases import Drawn, Generator, Scope
 from specrun.hunt.chance import Chance
 from specrun.hunt.guide import Features, Guide, features_of
-from specrun.hunt.triage import Recorder, Triage
+from specrun.hunt.triage import MISFIT, Recorder, Triage
 from specrun.judging.result import Result
 from specrun.program.graph import VJP
 from specrun.spec.case import Case
@@ -125,7 +126,8 @@ class Hunt:
             seconds = min(max(deadline - time.monotonic(), late), usual)
             return self.triage.settle(case, result, seconds * (compiled / usual if self._compiles else 1))
         if result.outcome == "inconclusive":
-            return replace(result, outcome="skipped", message=INCONCLUSIVE, rerun=None)
+            message = MISFIT if MISJUDGED in result.message else INCONCLUSIVE
+            return replace(result, outcome="skipped", message=message, rerun=None)
         return result
 
     def _run_one(self, case: Case) -> Result:

@@ -24,7 +24,8 @@ _REPEATS = 3
 DISPUTED = "it does not pass on numpy either, so it shows no fault of the backend's"
 NOT_REPEATED = "it failed once, and not when it ran again"
 REFUSED_EMPTY = "the backend raises an exception for an empty tensor, which is no wrong result"
-SET_ASIDE = DISPUTED, NOT_REPEATED, REFUSED_EMPTY
+MISFIT = "specrun's witnesses would fail a correct run of it too, so it is inconclusive"
+SET_ASIDE = DISPUTED, NOT_REPEATED, REFUSED_EMPTY, MISFIT
 
 
 @dataclass
