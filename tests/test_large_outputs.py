@@ -194,6 +194,16 @@ def test_a_sum_that_is_rounded_at_every_step_is_settled_by_the_screen(compute, m
     assert doubts == []
 
 
+@pytest.mark.parametrize("dtype", [bfloat16, f16])
+@pytest.mark.parametrize("compute", ["a @ b", "sum(a, axis=1)"])
+def test_one_sum_that_is_rounded_to_the_wrong_neighbour_is_found(compute, dtype):
+    inputs, right = job(compute, dtype)
+    got, at = right.astype(dtype), 200 + np.abs(right.flat[200:210]).argmax()
+    away = 1 if abs(got.flat[at]) >= abs(right.flat[at]) else -1
+    got.view(np.int16).flat[at] += away
+    assert "1 of " in verdict(got, compute, inputs)
+
+
 def test_a_fused_multiply_add_has_quick_values_in_float32():
     inputs, _ = job("a * b - b * c", bfloat16)
     a, b, c = (x.astype(float) for x in inputs.values())

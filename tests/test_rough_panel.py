@@ -94,6 +94,11 @@ def test_a_quiet_element_is_not_excused_by_its_noisy_row_and_column():
         specrun.assert_accurate(got.astype(bfloat16), f"({COMPUTE}) * gate", **inputs)
 
 
+def test_it_passes_nothing_after_so_few_roundings_that_intervals_are_tighter():
+    x, w, _ = (value.astype(float) for value in INPUTS.values())
+    assert settled(-np.abs(-(x @ w)), "-abs(-(x @ w))", {name: INPUTS[name] for name in "xw"}) is None
+
+
 def test_any_program_gets_the_verdict_that_it_gets_without(monkeypatch):
     numpy, scope = backend_named("numpy"), Scope(moderate=True, most_work=4096)
     drawn = (x for x in Generator(2, numpy.info, scope) if x.program.output_types[0].dtype.bits == 16)

@@ -181,6 +181,8 @@ def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
     x = np.array([[1, 2, 3, 65504], *[[1, 2, 3, 4]] * 3], np.float16)
     got = np.array([[-29, -30, -29, 88], *[[-27, -9, 9, 27]] * 3], np.int8) + 1
     assert verdict(got, "quantize(layer_norm(x), 0.05, 0, int8) + 1", x=x) == "passed"
+    is_multiple = np.sign((got - 1) * (x < 9) % 7)
+    assert verdict(is_multiple, "sign(remainder(quantize(layer_norm(x), 0.05, 0, int8), 7))", x=x) == "passed"
     got[1, 0] = 0
     assert verdict(got, "quantize(layer_norm(x), 0.05, 0, int8) + 1", x=x) == "failed"
 
@@ -190,6 +192,7 @@ def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
     [
         ("float6_e2m3fn, values: [1, -1.125, -0.375]", "sort(atan(log1p(x)))"),
         ("complex64, bits: [0x3b34e1e6_7f800000, 0x3f800000_3f800000, 0x3f800000_40000000]", "conj(log(x))"),
+        ("complex64, values: [1+1e-45j, 2+1j, 3-1j]", "log2(log10(x))"),
     ],
 )
 def test_an_undefined_element_leaves_open_all_that_it_can_reach(x, compute):

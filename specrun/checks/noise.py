@@ -36,6 +36,8 @@ _NEIGHBOURS = 32
 _LEAST_ROWS, _LEAST_WIDTH = 8, 16
 _MOST_LEVEL = 1.5
 """Beyond this the witnesses' rms comes from a few elements that the floor fits badly, and would excuse the others."""
+_UNSEEN_REACH = 1.2
+"""For the elements that no sample holds."""
 _SHARED_SIGMAS = 4.0
 """A thorough panel admits at least 6.3."""
 
@@ -46,6 +48,8 @@ class Noise:
     ulps: float
     share: float
     """Of `local_size`."""
+    reach: float
+    """The most ULPs by which one of the larger elements may be off before its last rounding."""
     level: float = 1.0
     """The witnesses' rms error, in floors."""
     signal: float = 0.0
@@ -59,31 +63,36 @@ class Noise:
         usable = [(x, size.reshape(-1)) for x, size in parts if np.count_nonzero(x.is_used) >= _LEAST_ELEMENTS]
         if not usable:
             return None
-        ulps, share = map(min, zip(*in_threads(lambda part: _floors(*part, form), usable), strict=True))
+        ulps, share, reach = map(min, zip(*in_threads(lambda part: _floors(*part, form), usable), strict=True))
         if ulps < _LEAST_ULPS:
             return None
-        noise = cls(form, ulps, share)
+        noise = cls(form, ulps, share, reach)
         levels, signals, gains = zip(*in_threads(lambda part: noise._of_witnesses(*part), usable), strict=True)
         shared = {key: min(x.get(key, x["whole"]) for x in gains) for key in set().union(*gains)}
         return replace(noise, level=min(*levels, _MOST_LEVEL), signal=min(signals), shared_gain=shared)
 
-    def floor(self, value: Array, ulp: Array) -> Array:
-        """For each element of a block. It takes the place of `ulp`."""
-        floor = np.multiply(ulp, self.ulps, out=ulp)
+    def cancelling(self, value: Array) -> Array | None:
+        """For each element of a block, the floor that comes of terms that cancel, if any."""
         # With few rows, a column of small values cannot be told from terms that cancel.
         has_columns = value.size >= _LEAST_ROWS * value.shape[-1]
-        if self.share and has_columns and (around := local_size(value)) is not None:
-            around *= self.share
-            if not value.all():
-                # A zero is there by structure, and no terms cancel to it.
-                around *= value != 0
-            np.fmax(floor, around, out=floor)
-        return floor
+        if not (self.share and has_columns) or (around := local_size(value)) is None:
+            return None
+        around *= self.share
+        if not value.all():
+            # A zero is there by structure, and no terms cancel to it.
+            around *= value != 0
+        return around
+
+    def floor(self, ulp: Array, cancelling: Array | None) -> Array:
+        """For each element of a block. It takes the place of `ulp`."""
+        floor = np.multiply(ulp, self.ulps, out=ulp)
+        return floor if cancelling is None else np.asarray(np.fmax(floor, cancelling, out=floor))
 
     def _of_witnesses(self, part: Statistics, size: Array) -> tuple[float, float, dict[Slicing, float]]:
         """Their level, the signal and their shared gains, when they are screened as a result is."""
         value = np.where(part.is_used, part.value, 0.0).reshape(part.shape)
-        floor = self.floor(value, spacing(np.where(part.is_used, size, 0.0).reshape(part.shape), self.form))
+        ulp = spacing(np.where(part.is_used, size, 0.0).reshape(part.shape), self.form)
+        floor = self.floor(ulp, self.cancelling(value))
         z, signal = part.errors().reshape(-1, *part.shape) / floor, value / floor
         z[np.abs(z) > MOST_Z * _MOST_LEVEL] = 0
         dithered = z[part.panel.plain :]
@@ -98,24 +107,27 @@ class Noise:
         return level, math.sqrt(power["whole"][0] / signal.size), {"whole": 0.0} | shared
 
 
-def _floors(part: Statistics, size: Array, form: FloatFormat) -> tuple[float, float]:
-    """In ULPs, and as a share of the local size."""
+def _floors(part: Statistics, size: Array, form: FloatFormat) -> tuple[float, float, float]:
+    """In ULPs, and as a share of the local size; and `Noise.reach`."""
     counts = np.isfinite(part.sigma) & (part.value != 0) & (size != 0)
     sigma, size = part.sigma[counts], np.abs(size[counts], dtype=np.float64)
     if sigma.size < _LEAST_ELEMENTS:
-        return math.inf, math.inf
-    in_ulps = sigma / spacing(size, form)
+        return math.inf, math.inf, math.inf
+    in_ulps = sigma / (ulp := spacing(size, form))
     some = slice(0, None, size.size // SAMPLE | 1)
     ulps = min(_quantile(group, 1 / 4) for group in np.array_split(in_ulps[some][np.argsort(size[some])], _GROUPS))
     if np.count_nonzero(in_ulps < ulps / 8) > sigma.size / 20:
         # Some elements are exact among noisy ones.
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
+    before_rounding = part.radius[counts][some] - spacing(part.value[counts][some], form) / 2
+    reach = max(_UNSEEN_REACH * (before_rounding / ulp[some])[size[some] >= _quantile(size[some], 1 / 2)].max(), 0.0)
     if (around := local_size(np.where(part.is_used, part.value, 0.0).reshape(part.shape))) is None:
-        return ulps, 0.0
+        return ulps, 0.0, reach
     around, room = np.fmax(around.reshape(-1)[counts], form.smallest), part.least_reach()[counts] / MOST_Z
     smallest = np.argpartition(size / around, _SMALLEST)[:_SMALLEST]
     cancels = _quantile((room / size)[smallest], 1 / 4) > _CANCELLATION * _quantile(room / size, 1 / 2)
-    return ulps, min(_quantile((room / around)[smallest], 1 / 4), _quantile(room / around, 1 / 50)) if cancels else 0.0
+    share = min(_quantile((room / around)[smallest], 1 / 4), _quantile(room / around, 1 / 50)) if cancels else 0.0
+    return ulps, share, reach
 
 
 def _quantile(x: Array, share: float) -> float:

@@ -20,6 +20,8 @@ _CORRECTLY_ROUNDED = 0.5 - 2.0**-20
 """In ULPs, with room for the error of a float64 value."""
 _ROUNDED_ONCE, _ROUNDING_RMS = 0.505, math.sqrt(1 / 12)
 """The largest and the rms error in ULPs of a kernel that computes wide. Witnesses admit that everywhere."""
+_TIGHTER = 1.5
+"""A second limit on each element is worth its time where it is so many times tighter."""
 _ESCALATION_RATE = 2e-3
 _RMS_DEVIATION = 0.7
 """The rms of n normal values deviates by 0.7/√n."""
@@ -109,17 +111,22 @@ class Screen:
             found.doubts.append(Doubt(1.0, place))
             return
         ulp = spacing(value, noise.form)
-        ulps = _largest(z / ulp)
+        ulps = _largest(in_ulps := z / ulp)
         found.max_ulp = max(found.max_ulp, ulps if math.isfinite(ulps) else 0.0)
         if ulps <= _ROUNDED_ONCE and not noise.share:
             found.levels.append((_ROUNDING_RMS / noise.ulps, place))
             return
-        floor = noise.floor(value, ulp if size is value else spacing(size, noise.form))
+        cancelling, size_ulp = noise.cancelling(value), ulp if size is value else spacing(size, noise.form)
+        strays = None
+        # The error of one last rounding is bounded, and so many deviations would admit the wrong neighbour.
+        if _ROUNDED_ONCE + noise.reach < min(ulps, MOST_Z * noise.ulps / _TIGHTER):
+            strays = _beyond_reach(noise, in_ulps, ulp, size_ulp, cancelling)
+        floor = noise.floor(size_ulp, cancelling)
         z /= floor
-        largest = _largest(z)
-        if not largest <= MOST_Z:
-            strays = ~(np.abs(z) <= MOST_Z)
-            if not self._leave(strays, place, found, largest / MOST_Z):
+        if not (largest := _largest(z)) <= MOST_Z:
+            strays = ~(np.abs(z) <= MOST_Z) | (False if strays is None else strays)
+        if strays is not None:
+            if not self._leave(strays, place, found, max(largest / MOST_Z, 1)):
                 return
             z[strays] = 0
         signal = np.divide(value, floor, out=floor)
@@ -189,6 +196,17 @@ class Screen:
             return []
         margins = {axis: self._margins(noise, axis, sums, self._type.size) for axis, sums in found.across.items()}
         return [(axis, int(x.argmax())) for axis, x in margins.items() if not x.max() <= 1]
+
+
+def _beyond_reach(noise: Noise, errors: Array, ulp: Array, size_ulp: Array, cancelling: Array | None) -> Array | None:
+    """Where an error in ULPs is more than the last rounding and the reach before it, if anywhere."""
+    at = np.flatnonzero(np.abs(errors, out=errors) > _ROUNDED_ONCE + noise.reach)
+    reach = np.fmax(noise.reach * size_ulp.flat[at], 0 if cancelling is None else MOST_Z * cancelling.flat[at])
+    if not (at := at[errors.flat[at] > _ROUNDED_ONCE + reach / ulp.flat[at]]).size:
+        return None
+    beyond = np.zeros(errors.shape, bool)
+    beyond.flat[at] = True
+    return beyond
 
 
 def _largest(x: Array) -> float:

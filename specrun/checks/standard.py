@@ -18,6 +18,7 @@ from specrun.numerics.convert import narrow, widen
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import Array
 from specrun.numerics.modes import Rules
+from specrun.numerics.rounding import spacing
 from specrun.numerics.witnesses import Panel
 from specrun.program.oracle import plain_run
 from specrun.program.panels import ROUGH, panels_for
@@ -31,6 +32,7 @@ limits, for its fewer samples, and fails only a result that is still twice over 
 _WORTH_A_STAGE = 1 << 15
 _WORTH_A_ROUGH_PANEL, _LEAST_POOLED = 1 << 22, 1 << 12
 """The cost of a program, and the elements of an output that make up for having few witnesses."""
+_LEAST_STEPS, _LEAST_ROUGH_ULPS = 4, 0.7
 
 
 class Standard:
@@ -108,7 +110,7 @@ def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measure
     if _is_worth_a_rough_panel(trial, output, rules):
         standard = Standard(trial, output, rules, ROUGH)
         found, objection = standard.hold(got)
-        if objection.wrong is None and standard.is_sharp(found):
+        if objection.wrong is None and standard.is_sharp(found) and _is_noisy(standard):
             standard.mistakes = mistakes(trial, output, rules, in_float32=True)
             if (objection := standard.hold(got)[1]).wrong is None:
                 return standard, found, objection
@@ -135,8 +137,17 @@ def deciding(trial: Trial, output: str, rules: Rules) -> tuple[Standard, Measure
 
 def _is_worth_a_rough_panel(trial: Trial, output: str, rules: Rules) -> bool:
     program = trial.call.program
-    is_large = program.type_of(output).size >= _LEAST_POOLED and witness_cost(program) >= _WORTH_A_ROUGH_PANEL
-    return is_large and float32_will_do(program, output, rules)
+    if program.type_of(output).size < _LEAST_POOLED or len(list(program.all_steps())) < _LEAST_STEPS:
+        return False
+    return witness_cost(program) >= _WORTH_A_ROUGH_PANEL and float32_will_do(program, output, rules)
+
+
+def _is_noisy(standard: Standard) -> bool:
+    """After only a few roundings, the worst-case interval is far tighter than any number of deviations."""
+    if (statistics := standard.statistics) is None:
+        return False
+    ulps = statistics.sigma / spacing(statistics.value, standard.estimate.dtype.format)
+    return bool(np.median(ulps) >= _LEAST_ROUGH_ULPS)
 
 
 def final_estimate(trial: Trial, output: str, rules: Rules) -> Estimate:

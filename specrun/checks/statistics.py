@@ -103,7 +103,8 @@ class Statistics:
         self.value, scatter = stack[0].reshape(-1), Scatter.around(stack, panel)
         self._estimate, self.sigma = estimate, scatter.sigma.reshape(-1)
         # The interval may know of an outcome that no witness has met.
-        least = np.reshape(estimate.radius(), (*self.shape, *[1] * (stack.ndim - 1 - len(self.shape))))
+        self.radius = estimate.radius().reshape(-1)
+        least = np.reshape(self.radius, (*self.shape, *[1] * (stack.ndim - 1 - len(self.shape))))
         least = least / (2 * element_sigmas(panel, estimate.value.size))
         scale = np.maximum(np.maximum(scatter.sigma, scatter.bias / 2), least).reshape(-1)
         self.is_used = np.isfinite(scale) & (scale > 0)

@@ -166,6 +166,11 @@ class Panel:
         chosen[0] = x[0]
         return chosen
 
+    def anywhere(self, x: Stack, where: Array, limits: tuple[int, int]) -> Stack:
+        """With any integer in the dithered witnesses at these places. A remainder of the two ends would show little."""
+        drawn = self.rng.integers(*limits, (self.dithered, *where.shape), x.dtype, endpoint=True)
+        return np.concatenate([x[: 1 + self.plain], np.where(where, drawn, x[1 + self.plain :])])
+
     def _coins(self, *, first: bool) -> Array:
         """A choice for each plain witness. The first two take opposite sides."""
         coins = self.rng.random(self.plain) < 0.5

@@ -24,6 +24,8 @@ from specrun.ops.symbol import Symbol, conjugate, unbroadcast
 
 ZEROS = (0.0, -0.0)
 """As `turns`: a pole or a turning point at zero."""
+_COMPLEX_POLES = (0, 1, -1, 1j, -1j)
+"""Those of the logarithms, of division, and of the inverse tangents."""
 
 
 @dataclass(eq=False)
@@ -216,7 +218,7 @@ class Elementwise(Op):
         return points
 
     def _through_discs(self, site: Site, result: Estimate, operands: list[Any]) -> Estimate:
-        """Four points sample each complex operand's disc, and the operands are moved one at a time."""
+        """Four points and any pole sample each complex operand's disc, and the operands are moved one at a time."""
         values, change = [operand and operand.value for operand in operands], np.zeros(result.value.shape)
         for position, operand in enumerate(operands):
             if operand is None or operand.certain:
@@ -225,7 +227,9 @@ class Elementwise(Op):
             if not (operand.dtype.inexact and site.dtype.inexact):
                 change = change + np.where(radius > 0, np.inf, 0.0)
                 continue
-            points = (operand.value + direction * radius for direction in (1, -1, 1j, -1j))
+            points = [operand.value + direction * radius for direction in (1, -1, 1j, -1j)]
+            inside = ((pole, np.abs(operand.value - pole) <= radius) for pole in _COMPLEX_POLES)
+            points += [np.where(at, pole, operand.value) for pole, at in inside if (at & (radius > 0)).any()]
             moved = (self.plain(site, *values[:position], point, *values[position + 1 :]) for point in points)
             change = change + reduce(np.maximum, (np.abs(value - result.value) for value in moved))
             change = np.where(np.isinf(radius), np.inf, change)

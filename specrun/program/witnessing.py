@@ -169,6 +169,9 @@ def _step(step: Step, operands: list[Any], rules: Rules, panel: Panel, count: in
         is_lost = may_drop_nan and any(map(_is_open, given))
         if not rounds and (is_lost or op.has_choices(site)) and (own := local(index)).low is not own.high:
             stack = panel.at_either_end(stack, own.low, own.high)
+            if is_lost and own.dtype.kind == "int":
+                least, most = own.dtype.limits
+                stack = panel.anywhere(stack, np.asarray((own.low == least) & (own.high == most)), (least, most))
         if continuity is Continuity.KINKED and estimate.dtype.inexact and any(is_doubtful):
             stack = _past_the_kink(estimate, stack, panel, count)
         if estimate.dtype.inexact and (free := estimate.open_ended()).any():
