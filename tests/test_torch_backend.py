@@ -252,11 +252,6 @@ def test_row_scales_in_any_layout():
     assert result.outcome == "passed", result.message
 
 
-def test_its_own_gradient_of_nextafter_is_no_failure():
-    test = "inputs: {x: {dtype: float32, values: [1, 2]}}\ncompute: vjp(nextafter(x, x * 2), [x], x)"
-    assert [run_one(test, backend).outcome for backend in ("numpy", "torch")] == ["passed", "skipped"]
-
-
 def test_the_gradient_of_a_scaled_product_is_a_gap():
     test = """
         inputs:

@@ -7,6 +7,7 @@ from support import run_one
 from verdicts_support import normal, verdict
 
 import specrun
+from specrun.checks.sharpness import MISJUDGED
 
 f32, f64 = np.float32, np.float64
 
@@ -177,6 +178,27 @@ def test_the_smallest_addend_decides_a_tie_of_fma(dtype, bits, sign):
         assert verdict(np.where(np.arange(100) == position, wrong, right), "fma(a, b, c)", **inputs) == "failed"
 
 
+@pytest.mark.parametrize(("got", "outcome"), [([1, 2, 3], "passed"), ([1, 0, 3], "passed"), ([0, 2, 3], "failed")])
+def test_nextafter_may_have_no_gradient_where_its_operands_are_equal(got, outcome):
+    x, y = np.array([[1, 2, 3], [2, 2, 2]], f32)
+    assert verdict(np.array(got, f32), "vjp(nextafter(x, y), [x], x)", x=x, y=y) == outcome
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_an_operand_that_was_computed_in_16_bits_is_not_taken_for_a_narrowed_one(dtype):
+    x, w, compute = normal(dtype, 96, 128), normal(f32, 128, 96), "cast(x * x, float32) @ w"
+    narrowed = ((w.view(np.int32) + 0x1000) & -0x2000).view(f32)
+    assert verdict((x * x).astype(f32) @ w, compute, x=x, w=w) == "passed"
+    assert verdict((x * x).astype(f32) @ narrowed, compute, x=x, w=w) == "failed"
+
+
+def test_the_sign_of_a_complex_product_keeps_its_error():
+    a, b = (normal(f32, 8, 16, seed=seed).view(np.complex64) for seed in (0, 1))
+    narrowed = ((a.view(np.int32) + 0x1000) & -0x2000).view(np.complex64)
+    assert verdict(np.sign(narrowed @ b), "sign(a @ b)", a=a, b=b, precision="tf32") == "passed"
+    assert verdict(np.sign(narrowed @ b), "sign(a @ b)", a=a, b=b) == "failed"
+
+
 def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
     x = np.array([[1, 2, 3, 65504], *[[1, 2, 3, 4]] * 3], np.float16)
     got = np.array([[-29, -30, -29, 88], *[[-27, -9, 9, 27]] * 3], np.int8) + 1
@@ -193,7 +215,13 @@ def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
         ("float6_e2m3fn, values: [1, -1.125, -0.375]", "sort(atan(log1p(x)))"),
         ("complex64, bits: [0x3b34e1e6_7f800000, 0x3f800000_3f800000, 0x3f800000_40000000]", "conj(log(x))"),
         ("complex64, values: [1+1e-45j, 2+1j, 3-1j]", "log2(log10(x))"),
+        ("float8_e4m3b11fnuz, values: [-1, 0.75, 0.875]", "abs(cast(atanh(x), float6_e3m2fn))"),
+        ("float8_e4m3fnuz, values: [[8, -2.5], [1, 0], [0, 1]]", "softmax(expm1(x))"),
+        ("float8_e5m2fnuz, values: [14, -0.375, 2]", "atan2(trunc(x), trunc(x))"),
+        ("float8_e5m3fnu, values: [0.875]", "nextafter(mse_loss(tanh(asinh(x)), x), x)"),
     ],
 )
-def test_an_undefined_element_leaves_open_all_that_it_can_reach(x, compute):
-    assert run_one(f"inputs: {{x: {{dtype: {x}}}}}\ncompute: {compute}").outcome == "passed"
+def test_the_edges_of_a_format_raise_no_alarm_in_later_steps(x, compute):
+    result = run_one(f"inputs: {{x: {{dtype: {x}}}}}\ncompute: {compute}")
+    # Formats so narrow leave some of these too blunt to pass.
+    assert result.outcome in ("passed", "inconclusive") and MISJUDGED not in result.message

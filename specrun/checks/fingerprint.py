@@ -15,6 +15,7 @@ from specrun.numerics.modes import Rules
 from specrun.ops import OPS
 from specrun.program.derivation import meaning
 from specrun.program.graph import Program, Step
+from specrun.program.oracle import plain_run
 
 _LEAST_SLOPE = 0.5
 """The result is then nearer to the mistake than to the exact value."""
@@ -39,7 +40,7 @@ def narrowing_found(trial: Trial, output: str, rules: Rules, got: Array, statist
         return None
     witnesses = statistics.witnesses[statistics.panel.plain :].reshape(statistics.panel.dithered, -1)
     for truncates in (False, True):
-        narrowed = trial.reference(output, replace(rules, precise=False, narrowing=TF32, narrowing_truncates=truncates))
+        narrowed = _narrowed(trial, output, rules, truncates=truncates)
         # What underflows is lost with or without narrowing.
         mistake = statistics.z_of(narrowed).reshape(-1) * (np.abs(statistics.value) >= FLOAT32.format.smallest_normal)
         (slope,), (t,) = _regress(z, mistake, signal)
@@ -51,6 +52,22 @@ def narrowing_found(trial: Trial, output: str, rules: Rules, got: Array, statist
             words = f"follow the error that operands narrowed to 10 bits give (slope {slope:.2f}, t = {t:.3g})"
             return Objection(float(slope) / _LEAST_SLOPE, "fingerprint", words, (z[0] * mistake > 0).reshape(got.shape))
     return None
+
+
+def _narrowed(trial: Trial, output: str, rules: Rules, *, truncates: bool) -> Array:
+    """The exact value, plus what narrowing adds to it."""
+    program, narrowing = (
+        trial.call.program,
+        replace(rules, precise=False, narrowing=TF32, narrowing_truncates=truncates),
+    )
+    if not any(
+        x.dtype.kind == "float" and x.dtype.bits < 32 for step in program.all_steps() for x in step.result_types
+    ):
+        return trial.reference(output, narrowing)
+    # An operand that was computed in 16 bits may have been rounded so anyway.
+    position, inputs = program.output_names.index(output), [x.wide for x in trial.call.inputs]
+    narrowed, plain = (plain_run(program, inputs, own)[position] for own in (narrowing, rules.imprecise))
+    return np.asarray(trial.reference(output, rules.imprecise) + (narrowed - plain))
 
 
 def _float32_products(program: Program) -> list[Step]:

@@ -149,7 +149,7 @@ class Estimate:
         low, high = blockwise(ends, self.low, self.high)
         result = Estimate(self.dtype, self.value, low, high, self.may_be_nan, self.test)
         if not form.has_nan:
-            return result.unbounded(np.isnan(self.low))
+            return result.unbounded(np.isnan(self.low) | (False if self.may_be_nan is None else self.may_be_nan))
         if not form.signed:
             result = result.unbounded((self.low < 0) if form.has_zero else (self.low <= 0))
             return result if overflow == "saturate" else result.or_nan(np.isnan(round_to(self.high, form)))

@@ -160,9 +160,10 @@ class Panel:
         takes_high = self.rng.random((self.size, *low.shape), np.float32) < 0.5
         takes_high[1 : 1 + self.plain] = per_member(self._coins(first=True), takes_high)
         chosen = np.where((low != high) & (low == low), np.where(takes_high, high, low), x)
-        if x.dtype.kind == "f":
-            # A witness keeps the error that it has already.
-            chosen = np.where(np.isfinite(x - x[0]) & (low != high), chosen + (x - x[0]), chosen)
+        if x.dtype.kind in "fc":
+            # A witness keeps the error that it has already, and one that says nothing still does.
+            keeps = np.isfinite(x - x[0]) | np.isnan(x) & np.isfinite(x[0])
+            chosen = np.where(keeps & (low != high), chosen + (x - x[0]), chosen)
         chosen[0] = x[0]
         return chosen
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from specrun.numerics.convert import bits_of, from_bits, narrow, widen
+from specrun.numerics.convert import bits_of, from_bits, narrow, representable, widen
 from specrun.numerics.estimate import Estimate
 from specrun.numerics.formats import BOOL, Array, DType, FloatFormat, TensorType, ieee_format
 from specrun.numerics.rounding import round_to_odd, two_sum
@@ -180,6 +181,17 @@ class _NextAfter(_Choice):
         return np.where(np.isnan(x) | np.isnan(y), np.nan, np.where(x == y, y, step))
 
 
+def _leaves_its_format(*operands: Estimate) -> Array:
+    """Where an end of an interval has no next value, since the dtype stores it as NaN."""
+    ends = ((x, end) for x in operands for end in (x.low, x.high))
+    return reduce(np.logical_or, (np.isnan(representable(end, x.dtype)) & (x.low < x.high) for x, end in ends))
+
+
+def _nextafter_gradient(g: Symbol, z: Symbol, x: Symbol, y: Symbol) -> Gradients:
+    """Where the two are equal, the result is y, and torch gives x no gradient."""
+    return ops.where(ops.equal(x, y), ops.where(ops.exceeds(x, y), g, 0), g), None
+
+
 class _Where(Elementwise):
     def infer(self, *operands: Any, **_: Any) -> TensorType:
         require(operands[0].dtype is BOOL, f"the condition must be bool, not {operands[0].dtype}", "dtype")
@@ -260,8 +272,8 @@ OPS: list[Op] = [
     _binary("copysign", "|x| with the sign of y", np.copysign,
             lambda g, z, x, y: (g * ops.sign(x) * ops.sign(z), None), turns=ZEROS, continuity=Continuity.JUMPS,
             breaks=_takes_any_sign),
-    _binary("nextafter", "the value next to x toward y", np.nextafter, lambda g, z, x, y: (g, None),
-            kind=_NextAfter, continuity=Continuity.JUMPS),
+    _binary("nextafter", "the value next to x toward y", np.nextafter, _nextafter_gradient,
+            kind=_NextAfter, breaks=_leaves_its_format, continuity=Continuity.JUMPS),
     _binary("fmod", "remainder with the sign of x", np.fmod, lambda g, z, x, y: (g, -g * ops.trunc(x / y)), 0,
             kind=_PartlyDefined, kinds=REALS, breaks=_quotient_changes, continuity=Continuity.JUMPS),
     _binary("remainder", "remainder with the sign of y", np.remainder, lambda g, z, x, y: (g, -g * ops.floor(x / y)), 0,

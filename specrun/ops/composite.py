@@ -70,15 +70,22 @@ class Composite(Op):
         worst = self.error(Errors(site, u, w, underflow(site), radii), results, *values)
         adrift = any(x is not None and not x.certain and np.isinf(r).any() for x, r in zip(operands, radii))
         undefined = self.undefined(site, *values)
+        poisoned = self.value(site, *(x and _with_possible_nans(x) for x in operands)) if adrift else results
 
         def estimate(index: int) -> Estimate:
             value, radius = _tuple(results)[index], _tuple(worst)[index]
             result = Estimate.within(site.results[index].dtype, value, radius, "composite").rounded(site.rules)
             # An operand that may be infinite can give NaN, and a later step must know that.
-            is_lost = adrift and ~np.isfinite(value) | np.isinf(result.low) & np.isinf(result.high)
+            is_lost = adrift and (
+                ~np.isfinite(value) | np.isnan(_tuple(poisoned)[index]) | np.isinf(result.low) & np.isinf(result.high)
+            )
             return result.unbounded(np.asarray((undefined if index == 0 else False) | is_lost))
 
         return tuple(map(estimate, range(len(results)))) if isinstance(results, tuple) else estimate(0)
+
+
+def _with_possible_nans(x: Estimate) -> Array:
+    return x.value if x.may_be_nan is None else np.where(x.may_be_nan, np.nan, x.value)
 
 
 def _tuple(results: Any) -> tuple[Any, ...]:

@@ -90,6 +90,8 @@ class Elementwise(Op):
         value = self.plain(site, *operands)
         if site.dtype.kind == "int":
             return representable(value, site.dtype)
+        if site.dtype.kind == "float" and not site.dtype.format.has_negative_zero:
+            value = np.asarray(value + 0.0)
         formula = self.formula_at(site)
         if formula is None or not site.rules.precise or operands[0].dtype.kind != "f":
             return value

@@ -133,7 +133,6 @@ def gaps_on(gpu: Gpu | None) -> list[Gap]:
         Gap("indices of fewer than 32 bits", _INDEXING, when=_has_narrow_index),
         Gap("the gradient of slice_scatter for complex numbers", {VJP}, _COMPLEX, partial(_holds, "slice_scatter")),
         Gap("the gradient of a scaled product", {VJP}, when=partial(_holds, "scaled_matmul")),
-        Gap("the zero gradient of nextafter; its own slope is 1", {VJP}, when=partial(_holds, "nextafter")),
         Gap("integer convolutions", _CONVOLUTIONS, _INTEGERS),
         Gap("complex convolution gradients as ops", {name for name in _CONVOLUTIONS if "backprop" in name}, _COMPLEX),
         Gap("most norms with parameters of another dtype", _NORMS, when=lambda step: _mixes_parameters(step, on_gpu)),
