@@ -155,3 +155,11 @@ def test_a_state_that_cannot_be_reset_stops_everything(library, monkeypatch):
     with pytest.raises(specrun.UsageError, match="flushes subnormals"), environment.own_arithmetic():
         pass
     assert ctypes.CDLL(library).state() == 0
+
+
+def test_a_kernels_arithmetic_exception_keeps_its_name_after_the_oracle_has_used_mpfr():
+    code = """
+import signal, numpy as np, specrun
+specrun.assert_accurate(np.ones(1), "exp(x)", x=np.zeros(1))
+signal.raise_signal(signal.SIGFPE)"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -signal.SIGFPE
