@@ -91,7 +91,7 @@ class Guide:
         usual = (useful[_ANY] + _BENEFIT_OF_THE_DOUBT) / (tried[_ANY] + _BENEFIT_OF_THE_DOUBT)
         excess = max(self._inconclusive / (tried[_ANY] + 1) / _TOLERATED, 1)
         strictness = min(_STRICTNESS * excess, _MOST_STRICTNESS)
-        return min(usefulness / usual, 1) ** strictness * (_LEAST_INTEREST + (1 - _LEAST_INTEREST) * novelty)
+        return math.pow(min(usefulness / usual, 1), strictness) * (_LEAST_INTEREST + (1 - _LEAST_INTEREST) * novelty)
 
     def learn(self, features: Features, result: Result) -> None:
         """A pass is of use, and so is a failure of a kind that has not been seen. Nothing else is."""
