@@ -199,6 +199,18 @@ def test_the_sign_of_a_complex_product_keeps_its_error():
     assert verdict(np.sign(narrowed @ b), "sign(a @ b)", a=a, b=b) == "failed"
 
 
+def test_the_slope_of_a_logarithm_may_scale_a_subnormal_first():
+    x, dy = np.array([7.63e-6, 1, 2], np.float16), np.full(3, 0.25, np.float16)
+    assert verdict(dy / (x * np.float16(np.log(10))), "vjp(log10(x), [x], dy)", x=x, dy=dy) == "passed"
+
+
+@pytest.mark.parametrize(("first", "outcome"), [(2.5e38, "passed"), (1e38, "failed")])
+def test_a_batch_norm_may_overflow_before_its_scale_brings_it_back(first, outcome):
+    x, compute = np.array([[first], [0], [0]], f32), "batch_norm_inference(x, q, z, z, q, epsilon=0, feature_axis=1)"
+    got = np.where(x > 0, f32(np.inf), x)
+    assert verdict(got, compute, x=x, q=np.array([0.25], f32), z=np.zeros(1, f32)) == outcome
+
+
 def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
     x = np.array([[1, 2, 3, 65504], *[[1, 2, 3, 4]] * 3], np.float16)
     got = np.array([[-29, -30, -29, 88], *[[-27, -9, 9, 27]] * 3], np.int8) + 1

@@ -339,8 +339,8 @@ class BatchNormInference(Composite):
         epsilon = errors.site["epsilon"]
         variance_error = variance_error + errors.w * variance + errors.tiny
         error = _normalised_error(errors, x, epsilon, mean, variance, mean_error, variance_error)
-        # Kernels fold the statistics into a factor and an offset, which can overflow though the result does not.
-        folded = np.abs(scale) / np.sqrt(variance + epsilon) * np.fmax(np.fmax(np.abs(x), np.abs(mean)), 1)
+        # Kernels scale last, or fold the statistics into a factor and an offset. Either can overflow on the way.
+        folded = np.fmax(np.abs(scale), 1) / np.sqrt(variance + epsilon) * np.fmax(np.fmax(np.abs(x), np.abs(mean)), 1)
         error = np.where(np.isfinite(y) & (folded > working_format(errors.site.dtype).largest), np.inf, error)
         return _affine_error(errors, (x - mean) / np.sqrt(variance + epsilon), error, scale, offset, *affine_errors)
 
