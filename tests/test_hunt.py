@@ -285,3 +285,10 @@ def test_the_more_cases_are_inconclusive_the_harder_the_guide_steers():
         return guide.worth(risky) / guide.worth(plain)
 
     assert relative_worth(160) < relative_worth(2000) / 2 < 0.25
+
+
+def test_a_hunt_that_writes_a_torch_script_ends_with_its_summary(tmp_path):
+    pytest.importorskip("torch")
+    arguments = "--backend", "torch", "--op", "sign", "--no-known-failures", "-x", "--seed", 1, "--out", "found"
+    done = cli("hunt", *arguments, "--in-process", cwd=tmp_path)
+    assert done.returncode == 1 and list(tmp_path.glob("found/*.py")) and "leaked" not in done.stderr

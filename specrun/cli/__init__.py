@@ -47,8 +47,9 @@ def main(arguments: list[str] | None = None) -> None:
         status = NOTHING_CHECKED if isinstance(error, NothingSelectedError) else BAD_USAGE
     except KeyboardInterrupt, click.Abort:
         status = INTERRUPTED
-    # Python would search all cases and results for garbage on its way out.
-    atexit.register(gc.freeze)
+    # Python would search all cases and results for garbage on its way out. Triton reports what is left as leaks.
+    if "triton" not in sys.modules:
+        atexit.register(gc.freeze)
     sys.exit(status or 0)
 
 
