@@ -243,3 +243,14 @@ def test_extreme_operands_raise_no_false_alarm(card):
 )
 def test_infinities_raise_no_false_alarm(test):
     assert run_one(test, "sim:a100").outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "compute", ["conv1d(reshape(w, [1, 20000, 1]), w, padding=SAME)", "conv1d_backprop_input(w, w[:2], [2, 20000, 1])"]
+)
+def test_a_convolution_whose_patches_would_not_fit_is_skipped(compute):
+    result = run_one(
+        f"inputs: {{w: {{dtype: float16, shape: [20000, 1, 1], random: {{normal: [0, 1]}}}}}}\ncompute: '{compute}'",
+        "sim:h100",
+    )
+    assert result.outcome == "skipped" and "too large to simulate" in result.message

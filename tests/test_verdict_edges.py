@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e5m2
+from scipy.special import softmax
 from support import run_one
 from verdicts_support import normal, verdict
 
@@ -192,6 +193,22 @@ def test_an_operand_that_was_computed_in_16_bits_is_not_taken_for_a_narrowed_one
     assert verdict((x * x).astype(f32) @ narrowed, compute, x=x, w=w) == "failed"
 
 
+def test_an_underflow_before_a_product_is_not_taken_for_narrowing():
+    x, w = normal(f32, 45, 5, deviation=150), normal(f32, 5, 9) * (normal(f32, 5, 9, seed=1) > 1)
+    weights = softmax(x.astype(f64), 1).astype(f32)
+    assert verdict(np.sign(weights @ w), "sign(softmax(x) @ w)", x=x, w=w) == "passed"
+
+
+def test_the_reference_and_the_judge_give_a_summed_zero_one_sign():
+    result = run_one("""
+        inputs:
+          x: {dtype: float32, values: [-0.0, 0.3, 2]}
+          index: {dtype: int64, values: [1]}
+          addend: {dtype: float32, values: [-1e-30]}
+        compute: atan2(scatter_reduce(x, index, addend), -1)""")
+    assert result.outcome == "passed"
+
+
 def test_the_sign_of_a_complex_product_keeps_its_error():
     a, b = (normal(f32, 8, 16, seed=seed).view(np.complex64) for seed in (0, 1))
     narrowed = ((a.view(np.int32) + 0x1000) & -0x2000).view(np.complex64)
@@ -227,6 +244,7 @@ def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
         ("float6_e2m3fn, values: [1, -1.125, -0.375]", "sort(atan(log1p(x)))"),
         ("complex64, bits: [0x3b34e1e6_7f800000, 0x3f800000_3f800000, 0x3f800000_40000000]", "conj(log(x))"),
         ("complex64, values: [1+1e-45j, 2+1j, 3-1j]", "log2(log10(x))"),
+        ("float16, values: [12, 1, 13]", "-floor_divide(argmax(exp(x)), argmax(exp(x)))"),
         ("float8_e4m3b11fnuz, values: [-1, 0.75, 0.875]", "abs(cast(atanh(x), float6_e3m2fn))"),
         ("float8_e4m3fnuz, values: [[8, -2.5], [1, 0], [0, 1]]", "softmax(expm1(x))"),
         ("float8_e5m2fnuz, values: [14, -0.375, 2]", "atan2(trunc(x), trunc(x))"),

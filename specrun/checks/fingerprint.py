@@ -4,6 +4,7 @@ Such errors average out over a long sum, and can hide below those that an accumu
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -39,8 +40,8 @@ def narrowing_found(trial: Trial, output: str, rules: Rules, got: Array, statist
     if np.linalg.norm(z) < 2.0**-15 * np.linalg.norm(signal) / math.sqrt(terms + 1):
         return None
     witnesses = statistics.witnesses[statistics.panel.plain :].reshape(statistics.panel.dithered, -1)
-    for truncates in (False, True):
-        narrowed = _narrowed(trial, output, rules, truncates=truncates)
+    for change in _changes_by_narrowing(trial, output, rules):
+        narrowed = statistics.value + change.reshape(-1)
         # What underflows is lost with or without narrowing.
         mistake = statistics.z_of(narrowed).reshape(-1) * (np.abs(statistics.value) >= FLOAT32.format.smallest_normal)
         (slope,), (t,) = _regress(z, mistake, signal)
@@ -54,20 +55,15 @@ def narrowing_found(trial: Trial, output: str, rules: Rules, got: Array, statist
     return None
 
 
-def _narrowed(trial: Trial, output: str, rules: Rules, *, truncates: bool) -> Array:
-    """The exact value, plus what narrowing adds to it."""
-    program, narrowing = (
-        trial.call.program,
-        replace(rules, precise=False, narrowing=TF32, narrowing_truncates=truncates),
-    )
-    if not any(
-        x.dtype.kind == "float" and x.dtype.bits < 32 for step in program.all_steps() for x in step.result_types
-    ):
-        return trial.reference(output, narrowing)
-    # An operand that was computed in 16 bits may have been rounded so anyway.
-    position, inputs = program.output_names.index(output), [x.wide for x in trial.call.inputs]
-    narrowed, plain = (plain_run(program, inputs, own)[position] for own in (narrowing, rules.imprecise))
-    return np.asarray(trial.reference(output, rules.imprecise) + (narrowed - plain))
+def _changes_by_narrowing(trial: Trial, output: str, rules: Rules) -> Iterator[Array]:
+    """By rounding, and by truncating. They are taken between plain runs, since a correct one may lose the same bits:
+    an operand may have been computed in 16 bits, or have underflowed."""
+    program, inputs = trial.call.program, [x.wide for x in trial.call.inputs]
+    position = program.output_names.index(output)
+    plain = plain_run(program, inputs, rules.imprecise)[position]
+    for truncates in (False, True):
+        narrowing = replace(rules, precise=False, narrowing=TF32, narrowing_truncates=truncates)
+        yield plain_run(program, inputs, narrowing)[position] - plain
 
 
 def _float32_products(program: Program) -> list[Step]:

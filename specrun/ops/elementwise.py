@@ -198,6 +198,13 @@ class Elementwise(Op):
             # Integer arithmetic wraps, so its corners bound nothing.
             doubt = reduce(np.logical_or, (operand.low != operand.high for operand in operands))
             return Estimate.exactly(site.dtype, result.value).unbounded(np.broadcast_to(doubt, result.value.shape))
+        if site.dtype.kind == "int" and len(operands) == 1:
+            # So does a negation: of the least value, or of any unsigned one.
+            x, ends = operands[0], [representable(corner, site.dtype) for corner in corners]
+            result = replace(
+                result, low=np.asarray(reduce(np.minimum, ends)), high=np.asarray(reduce(np.maximum, ends))
+            )
+            result = result.unbounded(np.asarray((x.low == x.dtype.limits[0]) & (x.low < x.high)))
         if site.dtype.inexact:
             result = result.or_nan(reduce(np.logical_or, map(np.isnan, corners)))
         if site.dtype is FLOAT64 and self.formula is not None:

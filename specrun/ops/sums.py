@@ -78,6 +78,10 @@ class Sum:
             plain, error = two_sum(total, start)
             total, lost = two_sum(plain, lost + error)
             total = np.where(np.isfinite(plain), total, plain)
+        if not np.all(total):
+            # A zero has the sign that plain arithmetic gives it, since a later step may tell the two apart.
+            plain = function(*operands) if start is None else function(*operands) + start
+            total = np.where((total == 0) & (plain == 0), plain, total)
         return np.asarray(total) if self.site.dtype.real is FLOAT64 else round_to_odd(total, lost)
 
     def _of_integers(self, operands: list[Array]) -> Array:

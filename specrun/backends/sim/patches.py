@@ -10,11 +10,13 @@ from collections.abc import Callable
 import numpy as np
 
 from specrun.backends.compiled import inverse
+from specrun.errors import Unsupported
 from specrun.numerics.formats import Array, Shape
 from specrun.ops.windows import Geometry
 
 _NOWHERE = -1
 """The position of the zero that `_gathered` appends."""
+_MOST_ELEMENTS = 1 << 28
 
 
 class Patches:
@@ -33,6 +35,7 @@ class Patches:
         return self._image(self._multiply(self._gathered(x, self._inputs_met()), filters), self._shape.out_size)
 
     def backprop_input(self, w: Array, grad: Array) -> Array:
+        self._require_room(math.prod(self._shape.size), self._shape.out_channels)
         outputs_met = np.full((math.prod(self._shape.size) + 1, self._taps), _NOWHERE)
         outputs_met[self._inputs_met(), np.arange(self._taps)] = np.arange(self._outputs)[:, None]
         filters = self._filters(w).mT.reshape(self._shape.groups, self.terms["backprop_input"], self._group_in)
@@ -43,9 +46,14 @@ class Patches:
         filters = self._multiply(self._gathered(x, self._inputs_met()).mT, rows).swapaxes(0, 1)
         return filters.reshape(*shape.kernel, self._group_in, shape.out_channels).transpose(inverse(shape.filter_axes))
 
+    def _require_room(self, positions: int, channels: int) -> None:
+        if self._shape.batch * positions * self._taps * channels > _MOST_ELEMENTS:
+            raise Unsupported("the convolution is too large to simulate, since its patches are held whole")
+
     def _inputs_met(self) -> Array:
         """For each position of the output and each tap, a flat position of the input."""
         shape = self._shape
+        self._require_room(self._outputs, shape.in_channels)
         positions = np.pad(np.arange(math.prod(shape.size)).reshape(shape.size) + 1, shape.padding) + _NOWHERE
         corners = np.indices(shape.out_size).reshape(-1, self._outputs, 1) * np.reshape(shape.strides, (-1, 1, 1))
         offsets = np.indices(shape.kernel).reshape(-1, 1, self._taps) * np.reshape(shape.dilations, (-1, 1, 1))
