@@ -292,3 +292,9 @@ def test_a_hunt_that_writes_a_torch_script_ends_with_its_summary(tmp_path):
     arguments = "--backend", "torch", "--op", "sign", "--no-known-failures", "-x", "--seed", 1, "--out", "found"
     done = cli("hunt", *arguments, "--in-process", cwd=tmp_path)
     assert done.returncode == 1 and list(tmp_path.glob("found/*.py")) and "leaked" not in done.stderr
+
+
+def test_a_choosy_filter_does_not_exhaust_the_generator(monkeypatch):
+    monkeypatch.setattr("specrun.hunt.cases._MOST_TRIES", 50)
+    generator, asked = Generator(0, backend_named("numpy").info, Scope(["tanh"])), itertools.count()
+    assert generator.draw(1, lambda *_: next(asked) >= 100) and next(asked) > 100

@@ -90,17 +90,15 @@ class Generator:
     def draw(self, count: int = 1, is_wanted: Filter = lambda *_: True) -> list[Drawn]:
         """Up to so many cases that differ only in the data of inputs that are not constant, and have no ids yet.
 
-        The filter is asked about the first, before its work is counted, which takes longer than drawing it.
+        The filter is asked about the first. For a new program that is before its work is counted, which takes longest.
         """
-        for _ in range(_MOST_TRIES):
+        unfit, draw = 0, self._vary if self._scope.originals else self._invent
+        while unfit < _MOST_TRIES:
             try:
-                profile = self._chance.weighted(PROFILES)
-                if not self._scope.originals:
-                    return self._invent(profile, count, is_wanted)
-                if is_wanted((found := self._vary(profile, count))[0].case, found[0].labels):
+                if found := draw(self._chance.weighted(PROFILES), count, is_wanted):
                     return found
             except UNFIT:
-                continue
+                unfit += 1
         raise NothingSelectedError(f"no valid case of these ops could be drawn for {self._info.name}")
 
     @cached_property
@@ -156,7 +154,7 @@ class Generator:
             drafter.differentiate()
         draft = drafter.finish()
         if not is_wanted(first := self._case(draft), labels := (profile, *theme.labels)):
-            raise Unsupported("the case is not wanted")
+            return []
         self._afford(work := work_of(draft.program))
         found = [Drawn(first, labels, work)]
         for _ in range(_repeats(count, work) - 1 if any(not x.constant for x in first.inputs) else 0):
@@ -176,7 +174,7 @@ class Generator:
         expectations = tuple(Expectation(Accurate(), name) for name in program.output_names)
         return Case(Test("", "", 0, 0, ""), (), self._stored(draft.inputs, program), program, expectations, mode)
 
-    def _vary(self, profile: Profile, count: int) -> list[Drawn]:
+    def _vary(self, profile: Profile, count: int, is_wanted: Filter) -> list[Drawn]:
         number = self._chance.randrange(len(self._scope.originals))
         if number not in self._originals:
             self._originals[number] = Original(self._scope.originals[number])
@@ -193,7 +191,7 @@ class Generator:
                 for position, x in enumerate(inputs)
             )
             found.append(Drawn(case._replace(inputs=inputs), (profile, *theme.labels), work))
-        return found
+        return found if is_wanted(found[0].case, found[0].labels) else []
 
     def _afford(self, work: float, at_least: float = 0) -> None:
         if work > max(self._scope.most_work, at_least) or not self._allowance.allows(work):

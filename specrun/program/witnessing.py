@@ -91,10 +91,10 @@ def roughly_witnessed(program: Program, stored: Sequence[Array], rules: Rules, p
         stack = np.array(np.broadcast_to(values, (panel.size, *shape)), dtype.wide)
         estimate = Estimate.exactly(dtype, stack[0, ...])
         if dtype.kind == "float":
-            free = estimate.unbounded(np.ones(shape, bool))
-            estimate = replace(_tightened(free, stack, rules, panel, free.value.size), test="statistical")
-            estimate.low, estimate.may_be_nan = np.where(estimate.open_ended(), np.inf, estimate.low), None
-            estimate.high = np.where(np.isinf(estimate.low), -np.inf, estimate.high)
+            near = _tightened(estimate.unbounded(np.ones(shape, bool)), stack, rules, panel, estimate.value.size)
+            is_open = near.open_ended()
+            ends = np.where(is_open, np.inf, near.low), np.where(is_open, -np.inf, near.high)
+            estimate = Estimate(dtype, near.value, *ends, test="statistical")
         outputs.append(Witnessed(estimate, stack))
     return outputs
 
