@@ -228,6 +228,14 @@ def test_a_batch_norm_may_overflow_before_its_scale_brings_it_back(first, outcom
     assert verdict(got, compute, x=x, q=np.array([0.25], f32), z=np.zeros(1, f32)) == outcome
 
 
+@pytest.mark.parametrize(("logit", "outcome"), [(40000, "passed"), (20000, "failed")])
+def test_a_logit_that_may_overflow_may_spoil_its_whole_row(logit, outcome):
+    x = np.array([[logit, -20000, -20000], [0, 0, 0], [0, 0, 0]], np.float16)
+    got = np.full(x.shape, 1 / 3, np.float16)
+    got[0] = np.nan
+    assert verdict(got, "softmax(x + x)", x=x) == outcome
+
+
 def test_an_integer_that_comes_of_an_overflow_may_be_anything_in_later_steps():
     x = np.array([[1, 2, 3, 65504], *[[1, 2, 3, 4]] * 3], np.float16)
     got = np.array([[-29, -30, -29, 88], *[[-27, -9, 9, 27]] * 3], np.int8) + 1

@@ -69,8 +69,10 @@ class Composite(Op):
         radii: list[Any] = [x and x.radius() for x in operands]
         worst = self.error(Errors(site, u, w, underflow(site), radii), results, *values)
         adrift = any(x is not None and not x.certain and np.isinf(r).any() for x, r in zip(operands, radii))
-        undefined = self.undefined(site, *values)
-        poisoned = self.value(site, *(x and _with_possible_nans(x) for x in operands)) if adrift else results
+        undefined, poisoned = self.undefined(site, *values), results
+        if adrift:
+            worst_values = [x and _at_its_worst(x) for x in operands]
+            undefined, poisoned = undefined | self.undefined(site, *worst_values), self.value(site, *worst_values)
 
         def estimate(index: int) -> Estimate:
             value, radius = _tuple(results)[index], _tuple(worst)[index]
@@ -84,8 +86,10 @@ class Composite(Op):
         return tuple(map(estimate, range(len(results)))) if isinstance(results, tuple) else estimate(0)
 
 
-def _with_possible_nans(x: Estimate) -> Array:
-    return x.value if x.may_be_nan is None else np.where(x.may_be_nan, np.nan, x.value)
+def _at_its_worst(x: Estimate) -> Array:
+    """NaN or infinite wherever it may be."""
+    value = np.where(np.isinf(x.high), x.high, np.where(np.isinf(x.low), x.low, x.value))
+    return value if x.may_be_nan is None else np.where(x.may_be_nan, np.nan, value)
 
 
 def _tuple(results: Any) -> tuple[Any, ...]:
