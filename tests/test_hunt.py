@@ -53,10 +53,8 @@ def rows_only(x, axis=-1):
 def refuse(x):
     raise specrun.Unsupported("nothing will do")
 
-def wrong_the_first_time(x, seen=set()):
-    is_new = x.tobytes() not in seen and x.size > 9
-    seen.add(x.tobytes())
-    return np.zeros_like(x) if is_new else rounded_once(x)
+def wrong_the_first_time(x, chances=iter([True])):
+    return np.zeros_like(x) if x.size > 9 and next(chances, False) else rounded_once(x)
 
 sound = bound("tanh", rounded_once)
 cut = bound("tanh", long_rows_are_cut)
@@ -189,7 +187,7 @@ def test_a_known_fault_is_no_news_and_another_kind_of_failure_is(hunt, tmp_path)
 
 def test_a_failure_that_does_not_recur_is_no_finding(hunt):
     status, text = hunt("--backend", "k.py:once", "--cases", 20)
-    assert status == 0 and "not when it ran again" in text
+    assert status == 0 and "not when it ran again" in text, text
 
 
 def test_cases_that_the_witnesses_misjudge_are_counted(hunt, monkeypatch):

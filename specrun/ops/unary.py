@@ -83,6 +83,12 @@ class _Abs(_NotHolomorphic):
         return bool(site.operands[0].dtype.kind == "complex")
 
 
+def _log_gradient(g: Symbol, x: Symbol, base: int) -> Symbol:
+    """A kernel may scale x first, which rounds a subnormal coarsely."""
+    divisor: Symbol = ops.may_round(x) if x.dtype.kind == "float" else x
+    return g / divisor / math.log(base)
+
+
 def _abs_gradient(g: Symbol, y: Symbol, x: Symbol) -> Symbol:
     return (
         g * ops.sign(x)
@@ -126,8 +132,8 @@ OPS: list[Op] = [
     _elementary("expm1", "eˣ − 1", np.expm1, 3, lambda g, y, x: g * ops.may_cancel(y + 1, 1),
                 complex_scale=lambda y, x: np.abs(y) + np.abs(y + 1) * np.minimum(np.abs(x), 1)),
     _logarithm("log", "natural logarithm", 3, lambda g, y, x: g / x),
-    _logarithm("log2", "logarithm to base 2", 3, lambda g, y, x: g / ops.may_round(x) / math.log(2)),
-    _logarithm("log10", "logarithm to base 10", 3, lambda g, y, x: g / ops.may_round(x) / math.log(10)),
+    _logarithm("log2", "logarithm to base 2", 3, lambda g, y, x: _log_gradient(g, x, 2)),
+    _logarithm("log10", "logarithm to base 10", 3, lambda g, y, x: _log_gradient(g, x, 10)),
     _logarithm("log1p", "log(1 + x)", 2, lambda g, y, x: g / (x + 1), edge=-1.0),
     _Periodic("sin", "sine", np.sin, lambda g, y, x: g * ops.cos(x), 4,
               formula="sin", kinds=INEXACT, turns=(np.pi / 2,), breaks=_spans_a_period),
