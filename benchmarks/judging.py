@@ -1,6 +1,6 @@
 """`assert_accurate` on large tensors, beside `assert_close` against a float64 reference.
 
-    python benchmarks/judging.py [jobs] [blocks] [growth] [memory] [huge]
+    python benchmarks/judging.py [jobs] [blocks] [memory] [growth] [huge]
 
 Each side runs in a process of its own, on all cores, and draws new inputs for each round.
 """
@@ -182,7 +182,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    # A new process starts from its parent's peak memory, so the huge tensor comes last.
-    parts = {part.__name__: part for part in (jobs, blocks, growth, memory, huge)}
+    # A new process starts from its parent's peak memory, so the parts that run in this one come last.
+    parts = {part.__name__: part for part in (jobs, blocks, memory, growth, huge)}
     for name in sys.argv[1:] or parts:
         parts.get(name, partial(compare, name, 1))()
